@@ -1,0 +1,3 @@
+from spectgrade.cli.app import main
+
+main()

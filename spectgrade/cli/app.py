@@ -1,0 +1,166 @@
+"""The commands. Each is a thin call of the function of the same name in `spectgrade`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import spectgrade
+from spectgrade.cli import options, summaries
+from spectgrade.cli.terminal import SOME_REFUSED, working
+from spectgrade.config import parse_assignments
+
+app = typer.Typer(
+    help="Grade dopamine-transporter SPECT scans. Research software, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        summaries.show(f"spectgrade {spectgrade.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(out: options.Out = Path("spectgrade-demo"), overwrite: options.Overwrite = False) -> None:
+    """Simulate, train, grade and evaluate, small and quick."""
+    with working() as progress:
+        metrics = spectgrade.demo(out, overwrite=overwrite, progress=progress)
+    summaries.show_metrics(metrics, out / "evaluation")
+    summaries.show(f"Grades: {out / 'grades' / 'grades.csv'}")
+
+
+@app.command()
+def simulate(
+    out: options.Out,
+    scans: Annotated[int, Option(metavar="N", help="How many, in the mix 314/42/52/100.")] = 508,
+    seed: options.Seed = 0,
+    native: Annotated[
+        bool, Option("--native", help="As the camera gives them, not on the MNI grid.")
+    ] = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a labelled simulated cohort."""
+    with working() as progress:
+        spectgrade.simulate(
+            out, scans=scans, seed=seed, native=native, overwrite=overwrite, progress=progress
+        )
+    summaries.show(f"{scans} simulated scans and their labels.csv: {out}")
+
+
+@app.command()
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
+    labels: options.Labels = None,
+    config: Annotated[
+        str, Option(metavar="FILE_OR_PRESET", help="A TOML file, or default or quick.")
+    ] = "default",
+    assignments: options.Assignments = None,
+    scale: options.Scale = None,
+    seed: Annotated[int | None, Option(metavar="S", help="Replaces training.seed.")] = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train a model by cross-validation, and evaluate it out of fold."""
+    with working() as progress:
+        metrics = spectgrade.train(
+            data,
+            out,
+            labels=labels,
+            config=config,
+            settings=parse_assignments(assignments or []),
+            scale=scale,
+            seed=seed,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    summaries.show_metrics(metrics, out / "evaluation")
+    summaries.show(f"Model: {out}")
+    raise typer.Exit(SOME_REFUSED if metrics["n_refused"] else 0)
+
+
+@app.command()
+def grade(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A folder written by train.")],
+    scans: Annotated[list[Path], Argument(metavar="SCAN_OR_FOLDER...", help="What to grade.")],
+    out: options.Out,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Grade a batch of scans into grades.csv."""
+    with working() as progress:
+        results = spectgrade.grade(
+            model, scans, out, device=device, overwrite=overwrite, progress=progress
+        )
+    summaries.show_grades(results, out)
+    raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
+
+
+@app.command()
+def evaluate(
+    grades: Annotated[
+        Path, Argument(metavar="GRADES_CSV", help="Columns scan and grade; for ROC, p_0, p_1, ...")
+    ],
+    labels: Annotated[Path, Option(metavar="FILE", help="The label table.")],
+    out: options.Out,
+    scale: options.Scale = None,
+    costs: Annotated[
+        str | None,
+        Option(metavar="ROW;ROW;...", help="For mean_cost, a row per true grade: '0,1;5,0'."),
+    ] = None,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score grades from this or any other tool, and draw ROC curves."""
+    rows = None if costs is None else [row.split(",") for row in costs.split(";")]
+    with working():
+        metrics = spectgrade.evaluate(
+            grades, labels, out, scale=scale, costs=rows, seed=seed, overwrite=overwrite
+        )
+    summaries.show_metrics(metrics, out)
+
+
+@app.command()
+def resample(
+    data: options.Data,
+    out: options.Out,
+    labels: options.Labels = None,
+    assignments: options.Assignments = None,
+    scale: options.Scale = None,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Synthesise volumes for the rare grades along the ordinal graph."""
+    with working() as progress:
+        counts = spectgrade.resample(
+            data,
+            out,
+            labels=labels,
+            settings=parse_assignments(assignments or []),
+            scale=scale,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    summaries.show_resampling(counts, out)
+    raise typer.Exit(SOME_REFUSED if counts["n_refused"] else 0)
+
+
+def main() -> None:
+    app(prog_name="spectgrade")

@@ -1,0 +1,29 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="A folder of scans, at any depth, with their labels.")
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+Labels = Annotated[
+    Path | None, Option(metavar="FILE", help="The label table, if it is not in DATA.")
+]
+Scale = Annotated[
+    str | None,
+    Option(
+        metavar="NAME,NAME,...",
+        help="The grades from normal upward.",
+        show_default="normal,mild,moderate,severe",
+    ),
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated."),
+]
+Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same result.")]
+Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]

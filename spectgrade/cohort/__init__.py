@@ -1,0 +1,1 @@
+"""Labelled data sets: tables, the scans they name, and folds."""

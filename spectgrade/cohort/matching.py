@@ -1,0 +1,109 @@
+"""Which scans a label means, when it gives a path, a file name, a stem or a patient's folder."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+_Parts = tuple[str, ...]
+
+_EXTENSION = re.compile(r"(\.(nii|hdr|img|dcm|ima))?(\.gz)?(?=#|$)")
+
+
+class Fit(IntEnum):
+    """How well a name fits a scan; a closer fit wins."""
+
+    NONE = 0
+    NUMBER = 1
+    CONTAINER = 2
+    PATH_END = 3
+    PATH = 4
+    EXACT = 5
+
+
+@dataclass(frozen=True)
+class Match:
+    scans: list[str]
+    fit: Fit
+    ambiguous: bool = False
+    """The name fits several scans, and not because they share a folder."""
+
+
+class ScanIndex:
+    def __init__(self, scans: Sequence[str]) -> None:
+        self._exact = set(scans)
+        self._whole: dict[_Parts, list[str]] = defaultdict(list)
+        self._ends: dict[_Parts, list[str]] = defaultdict(list)
+        self._containers: dict[_Parts, dict[_Parts, list[str]]] = defaultdict(dict)
+        self._numbers: dict[str, set[str]] = defaultdict(set)
+        self._container_paths: set[_Parts] = set()
+        for scan in scans:
+            self._add(scan, _parts(scan))
+
+    def _add(self, scan: str, parts: _Parts) -> None:
+        self._whole[parts].append(scan)
+        for end in _endings(parts):
+            self._ends[end].append(scan)
+        for container in _containers(parts):
+            self._container_paths.add(container)
+            for end in _endings(container):
+                self._containers[end].setdefault(container, []).append(scan)
+        for part in parts:
+            if number := _number(part):
+                self._numbers[number].add(part)
+
+    def match(self, name: str) -> Match:
+        if name in self._exact:
+            return Match([name], Fit.EXACT)
+        parts = _parts(name)
+        if (match := self._match_parts(parts)).scans:
+            return match
+        # Spreadsheets drop the leading zeros of 007.
+        spellings = self._numbers.get(_number(parts[0]), ()) if len(parts) == 1 else ()
+        matches = [self._match_parts((spelling,)) for spelling in sorted(spellings)]
+        scans = [scan for match in matches for scan in match.scans]
+        ambiguous = len(matches) > 1 or any(match.ambiguous for match in matches)
+        return Match(scans, Fit.NUMBER if scans else Fit.NONE, ambiguous)
+
+    def _match_parts(self, parts: _Parts) -> Match:
+        if scans := self._whole.get(parts):
+            return Match(scans, Fit.PATH, len(scans) > 1)
+        # Either path may be the longer, but folders that both give must agree.
+        for scans in (self._ends.get(parts), *map(self._whole.get, _endings(parts))):
+            if scans:
+                return Match(scans, Fit.PATH_END, len(scans) > 1)
+        for end in _endings(parts):
+            folders = self._containers.get(end, {})
+            if end in self._container_paths:
+                return Match(folders[end], Fit.CONTAINER)
+            if folders and end == parts:
+                scans = [scan for inside in folders.values() for scan in inside]
+                return Match(scans, Fit.CONTAINER, len(folders) > 1)
+        return Match([], Fit.NONE)
+
+
+def _parts(name: str) -> _Parts:
+    plain = _EXTENSION.sub("", unicodedata.normalize("NFC", name).casefold())
+    return tuple(part for part in re.split(r"[/\\]", plain) if part not in ("", ".", ".."))
+
+
+def _endings(parts: _Parts) -> list[_Parts]:
+    return [parts[start:] for start in range(len(parts))]
+
+
+def _containers(parts: _Parts) -> list[_Parts]:
+    """The folders above a scan, what it is a series of, and its BIDS participant."""
+    *folders, name = parts or ("",)
+    containers = [parts[:depth] for depth in range(1, len(parts))]
+    if "#" in name:
+        containers.append((*folders, name.rpartition("#")[0]))
+    if name.startswith("sub-") and (participant := name.partition("_")[0]) not in folders:
+        containers.append((*folders, participant))
+    return containers
+
+
+def _number(text: str) -> str:
+    digits = re.fullmatch(r"0*([0-9]+)([.,]0+)?", text)
+    return digits[1] if digits else ""

@@ -1,0 +1,62 @@
+"""Measuring regions: shapes in MNI millimetres, drawn on the right and mirrored to the left.
+
+An atlas would not do: atlases are not symmetric, and read an asymmetry into a symmetric scan.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from spectgrade.imaging.shapes import Ellipsoid
+from spectgrade.imaging.volume import mirrored, mni_coordinates
+
+SIDES = ("left", "right")
+
+_CAUDATE_HEAD = Ellipsoid((13, 15, 7), (5.8, 10.5, 8.7), (0, 34, -29))
+_CAUDATE_BODY = Ellipsoid((14, 3, 16), (4, 10.5, 7), (-26, 29, -8))
+_ANTERIOR_PUTAMEN = Ellipsoid((23, 9, -2), (7, 10, 11.3), (14, 14, 23))
+_POSTERIOR_PUTAMEN = Ellipsoid((28, -7, 3), (5.7, 15.3, 11), (36, -11, 9))
+_PUTAMEN_DIVIDE_Y = 2
+
+# Well inside the brain, so that a misaligned scan does not put the reference in the skull,
+# and clear of the striatum's spill-over, the thalamus, the midbrain and the ventricles.
+_INNER_CEREBRUM = Ellipsoid((0, -18, 12), (58, 76, 48))
+_DEEP_STRUCTURES = Ellipsoid((0, -4, 2), (50, 48, 36))
+_CEREBRUM_FLOOR_Z = -8
+
+
+@cache
+def striatal_regions() -> dict[str, np.ndarray]:
+    """Masks on the MNI grid, named like `putamen_left`."""
+    points = mni_coordinates()
+    putamen = _ANTERIOR_PUTAMEN.contains(points) | _POSTERIOR_PUTAMEN.contains(points)
+    anterior = points[1] >= _PUTAMEN_DIVIDE_Y
+    right = {
+        "caudate": (_CAUDATE_HEAD.contains(points) | _CAUDATE_BODY.contains(points)) & ~putamen,
+        "putamen": putamen,
+        "anterior_putamen": putamen & anterior,
+        "posterior_putamen": putamen & ~anterior,
+    }
+    return {
+        f"{name}_{side}": mirrored(mask).copy() if side == "left" else mask
+        for name, mask in right.items()
+        for side in SIDES
+    }
+
+
+@cache
+def reference_region() -> np.ndarray:
+    """The mask of non-specific uptake: the cerebrum without its deep structures."""
+    points = mni_coordinates()
+    shell = _INNER_CEREBRUM.contains(points) & ~_DEEP_STRUCTURES.contains(points)
+    return shell & mirrored(shell) & (points[2] >= _CEREBRUM_FLOOR_Z)
+
+
+def binding_ratios(ratios: np.ndarray) -> dict[str, float]:
+    """SBR = (region - reference) / reference, in a volume already divided by its reference."""
+    return {name: float(ratios[at].mean(dtype=float) - 1) for name, at in _indices().items()}
+
+
+@cache
+def _indices() -> dict[str, tuple[np.ndarray, ...]]:
+    return {name: mask.nonzero() for name, mask in striatal_regions().items()}

@@ -1,0 +1,1 @@
+"""The trained model: its folder, its calibration and its grades."""

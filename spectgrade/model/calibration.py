@@ -1,0 +1,56 @@
+"""Turning the networks' output, which rebalancing distorts, into probabilities."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+from scipy import optimize, special
+
+from spectgrade.ordinal.decision import conformal_floors
+
+# Keeps one confidently wrong scan, or the cloglog link's tail, from deciding the fit.
+_LEAST_LOG_PROBABILITY = -30.0
+# The weight of the prior belief that the networks are right apart from the rebalancing.
+_PRIOR_PRECISION = 1.0
+
+
+class Calibration(BaseModel):
+    """p = softmax(sharpness · log q + offsets), for the networks' output q."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    sharpness: float
+    offsets: list[float]
+    shares: list[float]
+    """Of each grade among the scans that this was fitted on."""
+    floors: list[float]
+    """The probability below which each grade is ruled out."""
+
+    @classmethod
+    def fit(
+        cls, log_q: np.ndarray, ranks: np.ndarray, *, rebalanced: bool, coverage: float
+    ) -> Self:
+        """`log_q` must come from networks that never saw these scans."""
+        truth = np.eye(log_q.shape[1])[ranks]
+        shares = truth.mean(axis=0)
+        prior = np.append(1.0, np.log(shares) * rebalanced)
+
+        def penalised_loss(guess: np.ndarray) -> float:
+            log_p = _log_probabilities(log_q, guess[0], guess[1:])
+            return -(truth * log_p).sum() + _PRIOR_PRECISION / 2 * ((guess - prior) ** 2).sum()
+
+        bounds = [(0.05, None), *[(None, None)] * len(shares)]
+        sharpness, *offsets = optimize.minimize(penalised_loss, prior, bounds=bounds).x.tolist()
+        probabilities = np.exp(_log_probabilities(log_q, sharpness, np.array(offsets)))
+        floors = conformal_floors(probabilities, ranks, coverage)
+        return cls(
+            sharpness=sharpness, offsets=offsets, shares=shares.tolist(), floors=floors.tolist()
+        )
+
+    def probabilities(self, log_q: np.ndarray) -> np.ndarray:
+        return np.exp(_log_probabilities(log_q, self.sharpness, np.array(self.offsets)))
+
+
+def _log_probabilities(log_q: np.ndarray, sharpness: float, offsets: np.ndarray) -> np.ndarray:
+    logits = sharpness * log_q.clip(_LEAST_LOG_PROBABILITY) + offsets
+    return special.log_softmax(logits, axis=-1)

@@ -1,0 +1,90 @@
+"""model.json: everything about a model but its weights."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from spectgrade.config import Config
+from spectgrade.errors import SpectgradeError
+from spectgrade.model.calibration import Calibration
+from spectgrade.scale import Scale
+from spectgrade.storage.files import fingerprint, write_json
+from spectgrade.version import __version__
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "model.json"
+_LIBRARIES = ("torch", "monai", "numpy", "scipy", "nibabel", "scikit-learn", "networkx")
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: int = FORMAT_VERSION
+    fingerprint: str = ""
+    """Covers all else in the file, so that an edited or damaged model is noticed."""
+    scale: tuple[str, ...]
+    trained_on: Literal["simulated", "user data"]
+    scans_per_grade: list[int]
+    data_fingerprint: str
+    versions: dict[str, str]
+    config: Config
+    calibration: Calibration
+    weights: list[str]
+    """The fingerprint of each fold's weights file."""
+
+    @property
+    def grade_scale(self) -> Scale:
+        return Scale(self.scale)
+
+
+def weights_path(folder: Path, fold: int) -> Path:
+    return folder / "weights" / f"fold-{fold + 1}.safetensors"
+
+
+def library_versions() -> dict[str, str]:
+    return {"spectgrade": __version__} | {name: version(name) for name in _LIBRARIES}
+
+
+def sealed(manifest: Manifest) -> Manifest:
+    seal = fingerprint(manifest.model_dump(mode="json", exclude={"fingerprint"}))
+    return manifest.model_copy(update={"fingerprint": seal})
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_json(folder / MANIFEST_NAME, manifest.model_dump(mode="json"))
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_NAME
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise SpectgradeError(
+            f"{folder} is not a finished model: cannot read {MANIFEST_NAME} ({error.strerror}). "
+            "Give the --out folder of 'spectgrade train'; if that run was cut short, repeat it."
+        ) from error
+    except (ValueError, TypeError) as error:
+        raise damaged(path) from error
+    if stored.get("format_version") != FORMAT_VERSION:
+        raise SpectgradeError(
+            f"{path} has the format version {stored.get('format_version')}, and spectgrade "
+            f"{__version__} reads {FORMAT_VERSION}. Upgrade spectgrade."
+        )
+    content = {key: value for key, value in stored.items() if key != "fingerprint"}
+    if stored.get("fingerprint") != fingerprint(content):
+        raise damaged(path)
+    try:
+        return Manifest.model_validate(stored)
+    except ValidationError as error:
+        raise SpectgradeError(
+            f"{path} uses settings that spectgrade {__version__} lacks. Upgrade spectgrade."
+        ) from error
+
+
+def damaged(path: Path) -> SpectgradeError:
+    return SpectgradeError(
+        f"{path} is missing, damaged or edited. Copy the model folder again, or retrain it."
+    )

@@ -1,0 +1,43 @@
+"""The ordinal output layer."""
+
+import torch
+from torch import Tensor, nn
+
+from spectgrade.errors import SpectgradeError, did_you_mean
+from spectgrade.networks.links import LINKS
+
+# Thresholds that met would give a grade no probability, and no gradient to part them again.
+_MIN_GAP = 1e-3
+
+
+class CumulativeLink(nn.Module):
+    """P(y ≤ k) = F(θ_k - f): a head that turns any backbone's features into ordered grades.
+
+    Maps features shaped (batch, in_features) to normalised log-probabilities shaped
+    (batch, n_grades), to be trained with `torch.nn.NLLLoss`. The score f is linear in the
+    features, the thresholds θ start at 0, 1, 2, ... and stay ordered, and `link` chooses F:
+    "logit", "probit" or "cloglog".
+    """
+
+    def __init__(self, in_features: int, n_grades: int, *, link: str = "logit") -> None:
+        super().__init__()
+        if link not in LINKS:
+            raise SpectgradeError(f"Unknown link '{link}'. {did_you_mean(link, LINKS)}")
+        if n_grades < 2:
+            raise SpectgradeError(f"n_grades must be 2 or more; found {n_grades}.")
+        self.link = link
+        self.score = nn.Linear(in_features, 1, bias=False)
+        self.first_threshold = nn.Parameter(torch.zeros(1))
+        self.gap_roots = nn.Parameter(torch.full((n_grades - 2,), (1 - _MIN_GAP) ** 0.5))
+
+    @property
+    def thresholds(self) -> Tensor:
+        return torch.cat([self.first_threshold, self._gaps]).cumsum(0)
+
+    @property
+    def _gaps(self) -> Tensor:
+        return self.gap_roots**2 + _MIN_GAP
+
+    def forward(self, features: Tensor) -> Tensor:
+        margins = self.thresholds - self.score(features)
+        return torch.cat(LINKS[self.link](margins, self._gaps), dim=1).to(margins.dtype)

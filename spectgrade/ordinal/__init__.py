@@ -1,0 +1,1 @@
+"""Ordinal mathematics. Knows nothing of brains."""

@@ -1,0 +1,84 @@
+"""The ordinal graph of OGO-SP (Pérez-Ortiz et al. 2015), and draws along its edges."""
+
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
+from sklearn.metrics import euclidean_distances
+
+from spectgrade.ordinal.frontier import Frontier
+
+
+@dataclass(frozen=True)
+class Blends:
+    """Recipes for samples: anchor + δ·(partner - anchor), labelled as the anchor."""
+
+    anchors: np.ndarray
+    partners: np.ndarray
+    deltas: np.ndarray
+
+
+class OrdinalGraph:
+    """For each of the `grades` to oversample, the edges along which its samples are made."""
+
+    def __init__(
+        self, features: np.ndarray, ranks: np.ndarray, grades: list[int], neighbours: int
+    ) -> None:
+        self.ranks = ranks
+        self.edges = {grade: _kept_edges(features, ranks, grade, neighbours) for grade in grades}
+        """Rows of two sample indices, the end that belongs to the grade first."""
+
+    def draw(self, grade: int, count: int, frontier: Frontier, rng: np.random.Generator) -> Blends:
+        anchors, partners = rng.choice(self.edges[grade], count).T
+        inside = self.ranks[partners] == grade
+        return Blends(anchors, partners, np.where(inside, rng.random(count), frontier(rng, count)))
+
+
+def shortfall(ranks: np.ndarray) -> dict[int, int]:
+    """How many samples each smaller grade lacks to equal the largest."""
+    counts = np.bincount(ranks)
+    return {
+        grade: int(counts.max() - count)
+        for grade, count in enumerate(counts)
+        if 0 < count < counts.max()
+    }
+
+
+def _kept_edges(features: np.ndarray, ranks: np.ndarray, grade: int, neighbours: int) -> np.ndarray:
+    below, own, above = (np.flatnonzero(ranks == grade + step) for step in (-1, 0, 1))
+    graph = nx.Graph()
+    for others in (below, own, above):
+        if len(others):
+            graph.add_weighted_edges_from(_mutual_neighbours(features, own, others, neighbours))
+    sources, targets = (
+        [vertex for vertex in (side if len(side) else own).tolist() if vertex in graph]
+        for side in (below, above)
+    )
+    # With no path across the grade, all its edges serve; a lone sample can only be repeated.
+    edges = _on_shortest_paths(graph, sources, targets) or graph.edges or [(own[0], own[0])]
+    oriented = {tuple(sorted(edge, key=lambda end: (ranks[end] != grade, end))) for edge in edges}
+    return np.array(sorted(oriented))
+
+
+def _mutual_neighbours(
+    features: np.ndarray, own: np.ndarray, others: np.ndarray, neighbours: int
+) -> list[tuple[int, int, float]]:
+    # Centring keeps the matrix product precise when the features share a large offset.
+    centre = features[own].mean(axis=0)
+    distances = euclidean_distances(features[own] - centre, features[others] - centre)
+    distances[np.equal.outer(own, others)] = np.inf
+    mutual = np.isfinite(distances)
+    for axis in (0, 1):
+        mutual &= distances.argsort(axis, kind="stable").argsort(axis) < neighbours
+    return [(int(own[i]), int(others[j]), float(distances[i, j])) for i, j in np.argwhere(mutual)]
+
+
+def _on_shortest_paths(
+    graph: nx.Graph, sources: list[int], targets: list[int]
+) -> set[tuple[int, int]]:
+    edges: set[tuple[int, int]] = set()
+    for source in sources:
+        paths = nx.single_source_dijkstra_path(graph, source)
+        for target in targets:
+            edges.update(nx.utils.pairwise(paths.get(target, ())))
+    return edges

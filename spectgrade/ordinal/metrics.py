@@ -1,0 +1,107 @@
+"""Ordinal metrics. Each is told the number of grades, so an absent one never shrinks a distance."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spectgrade.errors import SpectgradeError
+
+
+def ordinal_metrics(
+    true: ArrayLike, predicted: ArrayLike, *, n_grades: int, costs: ArrayLike | None = None
+) -> dict[str, Any]:
+    """AMAE, MMAE, kappa and the other scores of predicted ranks 0 to `n_grades` - 1.
+
+    Grades with no true case are left out of averages over grades, and undefined values are NaN.
+    `costs[i][j]` is the cost of calling grade i grade j, and defaults to |i - j|.
+    """
+    true, predicted = np.asarray(true), np.asarray(predicted)
+    if true.ndim != 1 or true.shape != predicted.shape or not true.size:
+        raise SpectgradeError(
+            f"Expected two equally long lists of ranks; found the shapes {true.shape} "
+            f"and {predicted.shape}."
+        )
+    if (outside := np.setdiff1d([true, predicted], np.arange(n_grades))).size:
+        raise SpectgradeError(f"Ranks must be from 0 to {n_grades - 1}; found {outside[0]}.")
+    confusion = confusion_matrix(true.astype(int), predicted.astype(int), n_grades)
+    return metrics_of_confusion(confusion, cost_matrix(costs, n_grades)) | {"confusion": confusion}
+
+
+def confusion_matrix(true: np.ndarray, predicted: np.ndarray, n_grades: int) -> np.ndarray:
+    """Counts with a row per true grade and a column per predicted grade."""
+    counts = np.bincount(true * n_grades + predicted, minlength=n_grades**2)
+    return counts.reshape(n_grades, n_grades)
+
+
+def cost_matrix(costs: ArrayLike | None, n_grades: int) -> np.ndarray:
+    if costs is None:
+        return _distances(n_grades)
+    problem = SpectgradeError(
+        f"The costs must be {n_grades} rows (true grade) of {n_grades} finite numbers "
+        f"(grade given); found {costs}."
+    )
+    try:
+        matrix = np.asarray(costs, float)
+    except ValueError:
+        raise problem from None
+    if matrix.shape != (n_grades, n_grades) or not np.isfinite(matrix).all():
+        raise problem
+    return matrix
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def metrics_of_confusion(confusion: np.ndarray, costs: np.ndarray) -> dict[str, Any]:
+    distances = _distances(len(confusion))
+    total, hits = confusion.sum(), confusion.diagonal()
+    per_true, per_predicted = confusion.sum(axis=1), confusion.sum(axis=0)
+    present = per_true > 0
+    class_errors = (confusion * distances).sum(axis=1) / per_true
+    sensitivity = hits / per_true
+    by_chance = np.outer(per_true, per_predicted) / total
+
+    def kappa(weights: np.ndarray) -> float:
+        return 1 - (weights * confusion).sum() / (weights * by_chance).sum()
+
+    return {
+        "amae": class_errors[present].mean(),
+        "mmae": class_errors[present].max(),
+        "mae": (confusion * distances).sum() / total,
+        "mae_per_class": class_errors,
+        "accuracy": hits.sum() / total,
+        "one_off_accuracy": confusion[distances <= 1].sum() / total,
+        "sensitivity_per_class": sensitivity,
+        "specificity_per_class": 1 - (per_predicted - hits) / (total - per_true),
+        "minimum_sensitivity": sensitivity[present].min(),
+        "geometric_mean_sensitivity": sensitivity[present].prod() ** (1 / present.sum()),
+        "extreme_grade_sensitivity": np.sqrt(sensitivity[0] * sensitivity[-1]),
+        "kappa_linear": kappa(distances),
+        "kappa_quadratic": kappa(distances**2),
+        "kendall_tau_b": _kendall_tau_b(confusion),
+        "spearman": _spearman(confusion),
+        "mean_cost": (confusion * costs).sum() / total,
+    }
+
+
+def ranked_probability_score(true: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean of Σ_k (P(y ≤ k) - [y ≤ k])², not divided by the number of cuts."""
+    reached = true[:, None] <= np.arange(probabilities.shape[1])
+    return float(((probabilities.cumsum(axis=1) - reached) ** 2).sum(axis=1).mean())
+
+
+def _distances(n_grades: int) -> np.ndarray:
+    return abs(np.subtract.outer(np.arange(n_grades), np.arange(n_grades)))
+
+
+def _kendall_tau_b(confusion: np.ndarray) -> float:
+    ranks = np.arange(len(confusion))
+    order = np.sign(np.subtract.outer(ranks, ranks)).astype(float)
+    agreement = (confusion * (order @ confusion @ order.T)).sum()
+    untied = [counts @ abs(order) @ counts for counts in (confusion.sum(1), confusion.sum(0))]
+    return agreement / np.sqrt(np.prod(untied))
+
+
+def _spearman(confusion: np.ndarray) -> float:
+    margins = confusion.sum(axis=1), confusion.sum(axis=0)
+    rows, columns = (counts.cumsum() - counts / 2 - counts.sum() / 2 for counts in margins)
+    return rows @ confusion @ columns / np.sqrt((margins[0] @ rows**2) * (margins[1] @ columns**2))

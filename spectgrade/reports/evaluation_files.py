@@ -1,0 +1,54 @@
+"""Writing an evaluation: metrics, ROC figure and table, and the report page."""
+
+from pathlib import Path
+
+from spectgrade.evaluation.summary import Evaluation
+from spectgrade.reports.figures import rendered
+from spectgrade.reports.pages import data_uri, write_page
+from spectgrade.reports.roc_figure import draw_roc, question
+from spectgrade.storage.csv_output import write_csv
+from spectgrade.storage.files import write_bytes, write_json
+
+EVALUATION_FILES = ("metrics.json", "roc.png", "roc.svg", "roc.pdf", "roc.csv", "report.html")
+
+
+def write_evaluation(folder: Path, evaluation: Evaluation) -> None:
+    metrics = evaluation.metrics()
+    write_json(folder / "metrics.json", metrics)
+    roc_image = None
+    if evaluation.scores.rocs:
+        figure = draw_roc(evaluation.scores.rocs, metrics)
+        images = {kind: rendered(figure, kind) for kind in ("png", "svg", "pdf")}
+        for kind, image in images.items():
+            write_bytes(folder / f"roc.{kind}", image)
+        _write_roc_table(folder / "roc.csv", evaluation, metrics["trained_on"])
+        roc_image = data_uri(images["svg"], "image/svg+xml")
+    write_page(
+        folder / "report.html",
+        "evaluation.html",
+        metrics=metrics,
+        roc_image=roc_image,
+        excluded=[*evaluation.refused, *evaluation.left_out],
+    )
+
+
+def _write_roc_table(path: Path, evaluation: Evaluation, trained_on: str | None) -> None:
+    rows = [
+        {
+            "curve": roc.kind,
+            "rank": roc.rank,
+            "positive": question(roc, evaluation.cases.scale.names),
+            "threshold": threshold,
+            "false_positive_rate": false_rate,
+            "true_positive_rate": true_rate,
+            "trained_on": trained_on,
+        }
+        for roc in evaluation.scores.rocs
+        for threshold, false_rate, true_rate in zip(
+            roc.curve.thresholds,
+            roc.curve.false_positive_rate,
+            roc.curve.true_positive_rate,
+            strict=True,
+        )
+    ]
+    write_csv(path, list(rows[0]), rows)

@@ -1,0 +1,53 @@
+"""The look that all figures share, and saving them."""
+
+import io
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+_COLOURS = ("#0072B2", "#009E73", "#E69F00", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
+_MARKERS = "osD^vPX"
+_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (1, 1.2)))
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "axes.titlesize": 11,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "pdf.fonttype": 42,  # Journals ask for embedded TrueType.
+    "svg.hashsalt": "spectgrade",
+    "text.parse_math": False,  # A $ in a grade's name is not mathematics.
+}
+_WITHOUT_DATES: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+def house_style() -> AbstractContextManager[None]:
+    return mpl.rc_context(_STYLE)
+
+
+def colour(rank: int) -> str:
+    return _COLOURS[rank % len(_COLOURS)]
+
+
+def marker(rank: int) -> str:
+    return _MARKERS[rank % len(_MARKERS)]
+
+
+def dashes(rank: int) -> Any:
+    return _DASHES[rank % len(_DASHES)]
+
+
+def rendered(figure: Figure, file_format: str, dpi: int = 200) -> bytes:
+    stream = io.BytesIO()
+    with house_style():
+        figure.savefig(
+            stream, format=file_format, dpi=dpi, metadata=_WITHOUT_DATES.get(file_format)
+        )
+    return stream.getvalue()

@@ -1,0 +1,53 @@
+"""Sentences that the terminal, the figures and the pages share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+RESEARCH_USE = "For research use only. Not a medical device."
+SIMULATED_MODEL = (
+    "The model was trained on simulated scans, so its grades are not clinically valid."
+)
+SIMULATED_SCANS = "The scans are simulated, so these figures say little about clinical accuracy."
+
+HEADLINES = {
+    "amae": ("AMAE", "How many grades off a scan is, with every grade weighted equally."),
+    "mmae": ("MMAE", "How many grades off a scan is, in the grade that does worst."),
+    "mae": ("MAE", "How many grades off a scan is, over all scans."),
+    "accuracy": ("Accuracy", "The share of scans given exactly the label's grade."),
+    "kappa_quadratic": ("Quadratic kappa", "Agreement with the labels: 0 is chance, 1 is perfect."),
+}
+OTHER_METRICS = {
+    "one_off_accuracy": ("Within one grade", "The share of scans at most one grade off."),
+    "minimum_sensitivity": ("Minimum sensitivity", "The share found of the grade most missed."),
+    "geometric_mean_sensitivity": ("Geometric-mean sensitivity", "Low if any grade is missed."),
+    "kappa_linear": (
+        "Linear kappa",
+        "Agreement beyond chance, with errors weighted by their size.",
+    ),
+    "kendall_tau_b": ("Kendall's τb", "Whether pairs of scans are put in the labels' order."),
+    "spearman": ("Spearman's ρ", "The correlation between the ranks of grades and labels."),
+    "mean_cost": ("Mean cost", "The cost of a grade, on average; the MAE unless costs were given."),
+    "rps": ("Ranked probability score", "The error of the probabilities: 0 is perfect."),
+    "vus": ("Volume under the ROC surface", "How often one scan of each grade sorts correctly."),
+}
+
+
+def simulation_notices(metrics: Mapping[str, Any]) -> list[str]:
+    applies = {
+        SIMULATED_SCANS: metrics["simulated_scans"],
+        SIMULATED_MODEL: metrics["trained_on"] == "simulated",
+    }
+    return [notice for notice, shown in applies.items() if shown]
+
+
+def what_was_scored(metrics: Mapping[str, Any]) -> str:
+    kind = "simulated scans" if metrics["simulated_scans"] else "scans"
+    how = ", each graded by a network that never saw it" if metrics["out_of_fold"] else ""
+    return f"{metrics['n_scored']} {kind} of {metrics['n_patients']} patients{how}"
+
+
+def with_interval(value: float | None, limits: Any, digits: int = 2) -> str:
+    if value is None:
+        return "undefined"
+    interval = "" if limits is None else f" ({limits[0]:.{digits}f}–{limits[1]:.{digits}f})"
+    return f"{value:.{digits}f}{interval}"

@@ -1,0 +1,67 @@
+"""One patient's visit: lying in the camera, being scanned, and being aligned imperfectly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spectgrade.imaging.shapes import pose_matrix
+from spectgrade.imaging.volume import MNI_AFFINE, Volume, resample_to_mni
+from spectgrade.simulation.anatomy import paint_phantom
+from spectgrade.simulation.camera import acquire, scanner_grid
+from spectgrade.simulation.disease import Patient
+from spectgrade.simulation.reconstruction import reconstruct
+from spectgrade.simulation.sites import Site
+
+_MAX_TILT_DEGREES = 35
+_HEAD_CENTRE = (0, -14, 2)
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Where the patient's MNI space truly lies in a scan: see `pose_matrix`."""
+
+    shift: np.ndarray
+    degrees: np.ndarray
+    stretch: np.ndarray
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return pose_matrix(self.shift, self.degrees, self.stretch)
+
+    def columns(self) -> dict[str, float]:
+        parts = {"shift": self.shift, "turn": self.degrees, "stretch": self.stretch}
+        return {
+            f"{name}_{axis}": float(value)
+            for name, values in parts.items()
+            for axis, value in zip("xyz", values, strict=True)
+        }
+
+
+def examine(
+    patient: Patient, site: Site, rng: np.random.Generator, *, native: bool
+) -> tuple[Volume, Pose]:
+    """A scan and its true pose. One generator state gives the same acquisition in both spaces."""
+    pose = _lie_down(rng)
+    shape, affine = scanner_grid(site)
+    phantom = paint_phantom(patient, shape, np.linalg.inv(pose.matrix) @ affine, rng)
+    voxels = reconstruct(*acquire(phantom, site, rng), site)
+    voxels *= site.stored_maximum * rng.uniform(0.7, 1) / voxels.max()
+    scan = Volume(voxels.round().astype(np.int16), affine, "simulated")
+    if native:
+        return scan, pose
+    residual = Pose(rng.normal(0, 1.1, 3), rng.normal(0, 2, 3), rng.normal(1, 0.02, 3))
+    aligned = resample_to_mni(Volume(voxels, affine), pose.matrix @ np.linalg.inv(residual.matrix))
+    return Volume(
+        np.nan_to_num(aligned).round().astype(np.int16), MNI_AFFINE, "simulated"
+    ), residual
+
+
+def _lie_down(rng: np.random.Generator) -> Pose:
+    degrees = rng.normal(0, (9, 4, 5))
+    if rng.random() < 0.15:  # A stiff or restless neck.
+        degrees[rng.choice(3, p=(0.6, 0.15, 0.25))] = rng.uniform(-1, 1) * _MAX_TILT_DEGREES
+    degrees = degrees.clip(-_MAX_TILT_DEGREES, _MAX_TILT_DEGREES)
+    # The MNI head is larger than most real ones.
+    stretch = rng.normal(0.93, 0.035) * rng.normal(1, 0.025, 3)
+    centre = pose_matrix(degrees=degrees, stretch=stretch)[:3, :3] @ _HEAD_CENTRE
+    return Pose(rng.normal(0, (6, 7, 10)) - centre, degrees, stretch)

@@ -1,0 +1,61 @@
+"""Atomic writes, and fingerprints of what was written."""
+
+import hashlib
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from spectgrade.errors import SpectgradeError
+
+StrPath = str | os.PathLike[str]
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Leave `path` either as it was or complete, whatever interrupts the write."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def cannot_write(path: Path, error: OSError) -> SpectgradeError:
+    return SpectgradeError(
+        f"Cannot write {path}: {error.strerror or error}. Free some space or choose another "
+        "--out, then repeat the call; finished work is kept."
+    )
+
+
+def write_json(path: Path, content: Any) -> None:
+    text = json.dumps(with_nulls(content), indent=2, allow_nan=False)
+    write_bytes(path, f"{text}\n".encode())
+
+
+def with_nulls(content: Any) -> Any:
+    """Plain Python values, with None for every undefined number."""
+    if hasattr(content, "tolist"):
+        content = content.tolist()
+    if isinstance(content, dict):
+        return {key: with_nulls(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return [with_nulls(value) for value in content]
+    if isinstance(content, float) and not math.isfinite(content):
+        return None
+    return content
+
+
+def fingerprint(content: Any) -> str:
+    """A short name for bytes, or for anything that JSON can hold."""
+    if not isinstance(content, bytes):
+        content = json.dumps(content, sort_keys=True).encode()
+    return hashlib.sha256(content).hexdigest()[:16]

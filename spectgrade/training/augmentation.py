@@ -1,0 +1,73 @@
+"""Random changes that alter a scan without altering its grade, applied to a whole batch."""
+
+import numpy as np
+import torch
+from monai.networks.layers import AffineTransform
+from torch import Tensor
+
+from spectgrade.config import Augmentation
+from spectgrade.imaging.shapes import MIRROR, pose_matrix
+
+_FWHM_PER_SD = 2.355
+_NOISE_FWHM_MM = (6, 12)
+
+
+def augment(
+    crops: Tensor,
+    lost_noise: np.ndarray,
+    settings: Augmentation,
+    voxel_mm: float,
+    rng: np.random.Generator,
+) -> Tensor:
+    """`lost_noise` is the share of each crop's noise variance that blending averaged away."""
+    count = len(crops)
+
+    def per_crop(values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(crops).view(-1, 1, 1, 1)
+
+    crops = _repose(crops, settings, voxel_mm, rng)
+    blur_mm = settings.blur_fwhm_mm * rng.uniform(-0.5, 1, count).clip(0)
+    crops = _blur(crops, blur_mm / voxel_mm)
+    # Corrections for scatter and attenuation scale the specific binding, not the background.
+    crops = 1 + (crops - 1) * per_crop(rng.lognormal(0, settings.gain, count))
+    # Without the lost noise restored, a network learns that a smooth scan has a rare grade.
+    noise_sd = settings.noise * np.sqrt(rng.random(count) ** 2 + lost_noise)
+    return crops + _speckle(crops, voxel_mm, rng) * per_crop(noise_sd)
+
+
+def _repose(
+    crops: Tensor, settings: Augmentation, voxel_mm: float, rng: np.random.Generator
+) -> Tensor:
+    centre = pose_matrix((np.array(crops.shape[1:]) - 1) / 2)
+    poses = np.array(
+        [
+            pose_matrix(
+                rng.normal(0, settings.shift_mm / voxel_mm, 3),
+                rng.normal(0, settings.turn_degrees, 3),
+                rng.lognormal(0, settings.stretch, 3),
+            )
+            for _ in crops
+        ]
+    )
+    if settings.mirror:
+        poses[rng.random(len(crops)) < 0.5] @= MIRROR
+    transform = AffineTransform(padding_mode="border", align_corners=True)
+    matrices = torch.from_numpy(centre @ poses @ np.linalg.inv(centre)).to(crops)
+    return transform(crops[:, None], matrices)[:, 0]
+
+
+def _blur(crops: Tensor, fwhm_voxels: np.ndarray) -> Tensor:
+    """A Gaussian blur of its own width for each crop, as one matrix product per axis."""
+    sd = torch.from_numpy(fwhm_voxels / _FWHM_PER_SD).to(crops).clamp(min=0.01).view(-1, 1, 1)
+    for _ in range(3):
+        position = torch.arange(crops.shape[1]).to(crops)
+        kernels = (-0.5 * ((position[:, None] - position) / sd) ** 2).softmax(dim=1)
+        crops = torch.einsum("bxyz,bxw->byzw", crops, kernels * (kernels > 1e-6))
+    return crops
+
+
+def _speckle(like: Tensor, voxel_mm: float, rng: np.random.Generator) -> Tensor:
+    """Noise of unit variance, in blobs the size that a reconstruction filter leaves."""
+    white = torch.from_numpy(rng.standard_normal(like.shape, np.float32)).to(like)
+    blobs = _blur(white, rng.uniform(*_NOISE_FWHM_MM, len(like)) / voxel_mm)
+    return blobs / blobs.std(dim=(1, 2, 3), keepdim=True)
