@@ -166,5 +166,5 @@ def _known_keys() -> list[str]:
 def _unknown(key: str) -> str:
     name = key.rpartition(".")[2]
     misplaced = [known for known in _known_keys() if known.endswith(f".{name}")]
-    candidates = misplaced or [*_known_keys(), *Config.model_fields]
-    return f"unknown key '{key}'. {did_you_mean(key, candidates)}"
+    word = misplaced[0] if misplaced else key
+    return f"unknown key '{key}'. {did_you_mean(word, [*_known_keys(), *Config.model_fields])}"

@@ -41,9 +41,8 @@ def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
 
 def show_grades(results: Sequence["ScanResult"], folder: Path) -> None:
     statuses = Counter(result.status for result in results)
-    show(
-        f"{statuses['graded']} graded, {statuses['review']} to review, {statuses['refused']} refused."
-    )
+    graded, review, refused = (statuses[name] for name in ("graded", "review", "refused"))
+    show(f"{graded} graded, {review} to review, {refused} refused.")
     grades = Counter((result.grade, result.grade_name) for result in results if result.grade_name)
     for (_, name), count in sorted(grades.items()):
         show(f"  {name:<12} {count}")

@@ -21,6 +21,8 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 11,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.1,
     "pdf.fonttype": 42,  # Journals ask for embedded TrueType.
     "svg.hashsalt": "spectgrade",
     "text.parse_math": False,  # A $ in a grade's name is not mathematics.

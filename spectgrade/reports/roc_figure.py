@@ -28,7 +28,7 @@ def question(roc: Roc, names: Sequence[str]) -> str:
 
 def draw_roc(rocs: Sequence[Roc], metrics: Mapping[str, Any]) -> Figure:
     with house_style():
-        figure = Figure(figsize=(10.5, 6.1))
+        figure = Figure(figsize=(10.5, 6.4))
         for axes, (kind, title) in zip(figure.subplots(1, 2), _PANELS.items(), strict=True):
             _draw_panel(axes, [roc for roc in rocs if roc.kind == kind], metrics["scale"])
             axes.set_title(title)

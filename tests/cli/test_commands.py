@@ -1,0 +1,89 @@
+import importlib
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tomli_w
+from typer.testing import CliRunner
+
+import spectgrade
+from spectgrade.cli.app import app
+from spectgrade.config import load_config
+from tests.helpers import TINY, read_rows, scans_of
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_help_imports_no_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "spectgrade", "train", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "DATA" in result.stdout
+    assert "torch" not in result.stderr
+
+
+def test_every_public_name_is_documented():
+    for name in set(spectgrade.__all__) - {"__version__"}:
+        assert getattr(spectgrade, name).__doc__
+
+
+def test_exit_codes(model, cohort, tmp_path):
+    good, out = scans_of(cohort, 0)[0], tmp_path / "out"
+    (tmp_path / "[bad].nii").touch()
+    done = run("grade", model, good, "--out", out)
+    assert done.exit_code == 0
+    assert "trained on simulated scans" in done.stdout
+    again = run("grade", model, good, "--out", out)
+    assert (again.exit_code, again.stdout) == (2, "")
+    assert "--overwrite" in again.stderr
+    partly = run("grade", model, good, tmp_path / "[bad].nii", "--out", out, "--overwrite")
+    assert partly.exit_code == 3
+    assert "[bad].nii" in partly.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--set", "training.epoch=3"], "Did you mean 'training.epochs'"),
+        (["--set", "epochs"], "KEY=VALUE"),
+        (["--config", "quik"], "Did you mean 'quick'"),
+        (["--device", "cuda:63"], "--device cpu"),
+        (["--scale", "one"], "two or more"),
+        (["--labels", "absent.csv"], "absent.csv"),
+        (["--seed", "-1"], "--seed"),
+    ],
+)
+def test_an_unusable_call_gets_one_message(cohort, tmp_path, options, message):
+    result = run("train", cohort, "--out", tmp_path / "model", *options)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not (tmp_path / "model").exists()
+
+
+def test_demo(tmp_path, monkeypatch):
+    demo = importlib.import_module("spectgrade.workflows.demo")
+    monkeypatch.setattr(demo, "_TRAINING_SCANS", [3, 2, 2, 2])
+    monkeypatch.setattr(demo, "_NEW_SCANS", [1, 1, 1, 1])
+    monkeypatch.setattr(demo, "train", lambda *a, **k: spectgrade.train(*a, **k, settings=TINY))
+    result = run("demo", "--out", tmp_path)
+    assert result.exit_code == 0
+    assert "Scored 4 simulated scans" in result.stdout
+    assert (tmp_path / "evaluation/roc.png").exists()
+
+
+def test_the_recipes_chain(cohort, tmp_path):
+    def recipe(name, *arguments):
+        path = Path(__file__).parents[2] / "pipelines" / name
+        runpy.run_path(str(path))["main"](*map(str, arguments))
+
+    config = tmp_path / "tiny.toml"
+    config.write_text(tomli_w.dumps(load_config(settings=TINY).model_dump(mode="json")))
+    recipe("train_model.py", cohort, tmp_path / "model", config)
+    recipe("grade_batch.py", tmp_path / "model", cohort, tmp_path)
+    recipe("plot_roc.py", tmp_path / "grades.csv", cohort / "labels.csv", tmp_path)
+    assert len(read_rows(tmp_path / "grades.csv")) == 28
+    assert json.loads((tmp_path / "metrics.json").read_text())["n_scored"] == 28

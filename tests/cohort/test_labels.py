@@ -1,0 +1,100 @@
+import openpyxl
+import pytest
+
+from spectgrade import SpectgradeError
+from spectgrade.cohort.joining import join_labels
+from spectgrade.cohort.labels import Label, labels_from_folders, read_labels
+from spectgrade.scale import Scale
+
+
+def read(path):
+    return [(label.scan, label.rank) for label in read_labels(path, Scale())]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("filename,target\n007,2\nMuñoz,0\n", "utf-8"),
+        ("Scan;Grade\r\n007;2,0\r\nMuñoz;0,0\r\n", "cp1252"),
+        ("sep=;\nID;LABEL\n007;Moderate\nMuñoz; NORMAL \n", "utf-8-sig"),
+        ("file\tgrade\n007\t2.0\nMuñoz\t0\n", "utf-16"),
+        ("Cohort 2026,\n\nScan ID,Grade (0-3)\n\n007,2\n,\nMuñoz,0\n", "utf-8"),
+        ('id,filename,note,grade\r1,007,"a, b",2\r2,Muñoz,,0', "utf-8"),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text, encoding):
+    (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+    assert read(tmp_path / "labels.csv") == [("007", 2), ("Muñoz", 0)]
+
+
+def test_a_workbook_with_a_cover_sheet(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet()
+    for row in (["Title"], [], ["scan", "grade"], ["007", 2.0], [12, "mild"]):
+        sheet.append(row)
+    book.save(tmp_path / "labels.xlsx")
+    assert read(tmp_path / "labels.xlsx") == [("007", 2), ("12", 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "needs a scan column"),
+        ("scan,result\na,1", "found the headings: 'scan', 'result'"),
+        ("scan,grade\n", "no rows"),
+        ("scan,grade\na,2,5", "row 2: expected 2 cells, found 3"),
+        ("scan,grade,Grade\na,1,2", "two columns for the grade"),
+    ],
+)
+def test_unusable_tables_say_why(tmp_path, text, message):
+    (tmp_path / "labels.csv").write_text(text)
+    with pytest.raises(SpectgradeError, match=message):
+        read(tmp_path / "labels.csv")
+
+
+def test_on_a_scale_of_numbers_a_number_is_a_name():
+    backwards = Scale.parse("4,3,2,1")
+    assert [backwards.rank_of_label(text) for text in ("4", "1.0", "0")] == [0, 3, None]
+
+
+def test_grade_folders():
+    scans = ["normal/a.nii", "1/b.nii", "Grade_2/x/c.nii", "3_severe/d.nii", "1_severe/e.nii"]
+    assert [label.rank for label in labels_from_folders(".", scans, Scale())] == [0, 1, 2, 3, None]
+
+
+def join(scans, *rows):
+    labels = [
+        Label(name, text, Scale().rank_of_label(text), f"row {row}")
+        for row, (name, text) in enumerate(rows)
+    ]
+    joined, findings = join_labels(scans, labels, Scale())
+    return joined, {finding.scan: finding.status for finding in findings}
+
+
+@pytest.mark.parametrize(
+    "name", ["mni/007.nii.gz", "007.NII.GZ", "007", "7", "./mni/007.nii", r"C:\data\mni\007.nii.gz"]
+)
+def test_ways_to_name_a_scan(name):
+    joined, findings = join(["mni/007.nii.gz", "mni/1007.nii.gz"], (name, "2"))
+    assert list(joined) == ["mni/007.nii.gz"]
+    assert findings == {"mni/1007.nii.gz": "skipped"}
+
+
+def test_a_name_is_never_guessed():
+    assert join(["a/1.nii", "b/1.nii"], ("1.nii", "0")) == ({}, {"1.nii": "error"})
+    assert join(["01.nii", "001.nii"], ("1", "0")) == ({}, {"1": "error"})
+    assert join(["b/1.nii"], ("a/1.nii", "0")) == ({}, {"a/1.nii": "refused", "b/1.nii": "skipped"})
+
+
+def test_conflicting_and_out_of_scale_labels_are_errors():
+    rows = [("a.nii", "0"), ("a", "1"), ("b", "4"), ("c", "2"), ("c", "moderate")]
+    joined, findings = join(["a.nii", "b.nii", "c.nii"], *rows)
+    assert (list(joined), findings) == (["c.nii"], {"a.nii": "error", "b.nii": "error"})
+
+
+def test_a_participants_scans_share_a_label_and_a_patient():
+    scans = ["sub-1/ses-1/sub-1_spect.nii", "sub-1/ses-2/sub-1_spect.nii", "sub-10_spect.nii"]
+    joined, findings = join(scans, ("sub-1", "1"), ("sub-10", "3"))
+    assert ([label.rank for label in joined.values()], findings) == ([1, 1, 3], {})
+    assert len({label.patient for label in joined.values()}) == 2

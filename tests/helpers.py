@@ -1,0 +1,63 @@
+import csv
+
+import nibabel as nib
+import numpy as np
+
+TINY = {
+    "training.folds": 2,
+    "training.epochs": 1,
+    "training.min_steps": 6,
+    "training.batch_size": 16,
+    "network.channels": [4, 8],
+    "network.features": 8,
+}
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def write_rows(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.DictWriter(stream, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def scans_of(cohort, grade):
+    rows = read_rows(cohort / "labels.csv")
+    return [cohort / row["filename"] for row in rows if row["grade"] == str(grade)]
+
+
+def save(path, voxels, affine):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nib.save(nib.Nifti1Image(np.asarray(voxels, np.float32), affine), path)
+    return path
+
+
+def with_left_putamen_dimmed(image):
+    """Found by world coordinates, in which the patient's left is negative x."""
+    indices = np.moveaxis(np.indices(image.shape), 0, -1)
+    distance = np.linalg.norm(
+        nib.affines.apply_affine(image.affine, indices) - (-27, -2, 1), axis=-1
+    )
+    voxels = image.get_fdata() * (1 - 0.55 * np.exp(-((distance / 13) ** 4)))
+    return nib.Nifti1Image(voxels.astype(np.float32), image.affine)
+
+
+def as_las(image):
+    return image.as_reoriented([[0, -1], [1, 1], [2, 1]])
+
+
+class Stop(Exception):  # noqa: N818
+    """Stands in for a kill."""
+
+
+def stop_at(stage_name, step=1):
+    def progress(stage, done, total):
+        if stage.startswith(stage_name) and done == step:
+            raise Stop
+
+    return progress

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spectgrade.ordinal.decision import conformal_floors, grade_interval, least_amae_grade
+
+weights = st.lists(st.floats(0.01, 1), min_size=5, max_size=5).map(lambda w: np.divide(w, sum(w)))
+
+
+@given(weights, weights)
+def test_no_grade_has_a_lower_expected_amae(probabilities, shares):
+    risks = [sum(probabilities / shares * abs(np.arange(5) - grade)) for grade in range(5)]
+    assert risks[least_amae_grade(probabilities, shares)] == pytest.approx(min(risks))
+
+
+def test_floors_cover_each_grade_even_when_probabilities_are_wrong():
+    rng = np.random.default_rng(0)
+    probabilities, true = rng.dirichlet([5, 1, 1], 20_000), rng.choice(3, 20_000, p=[0.8, 0.1, 0.1])
+    floors = conformal_floors(probabilities[:10_000], true[:10_000], 0.9)
+    for grade in range(3):
+        fresh = probabilities[10_000:][true[10_000:] == grade, grade]
+        assert np.mean(fresh >= floors[grade]) == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_grade_too_rare_to_calibrate_is_never_ruled_out():
+    true = np.repeat([0, 1, 2], [9, 9, 8])
+    floors = conformal_floors(np.eye(3)[true] * 0.7 + 0.1, true, 0.9)
+    assert floors.tolist() == pytest.approx([0.8, 0.8, 0])
+    assert grade_interval(np.array([0.99, 0.01, 0]), floors, 0) == (0, 2)

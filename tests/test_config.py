@@ -1,0 +1,39 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from spectgrade import SpectgradeError
+from spectgrade.config import Config, load_config, parse_assignments
+
+PRESETS = Path(__file__).parents[1] / "configs"
+
+
+def test_the_default_preset_spells_out_every_default():
+    written = tomllib.loads((PRESETS / "default.toml").read_text(encoding="utf-8"))
+    assert written == Config().model_dump(mode="json")
+
+
+def test_set_overrides_a_preset():
+    config = load_config("quick", parse_assignments(["network.link=probit", "training.folds = 3"]))
+    assert (config.network.link, config.training.folds) == ("probit", 3)
+    assert config.training.epochs < Config().training.epochs
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ("[training]\nepoch = 3", "Did you mean 'training.epochs'"),
+        ("epochs = 3", "Did you mean 'training.epochs'"),
+        ("[trainig]\nepochs = 3", "Did you mean 'training'"),
+        ("[training]\nepochs = 0", "training.epochs.*found 0"),
+        ("[network]\nlink = 'log'", "'logit', 'probit' or 'cloglog'"),
+        ("[network]\nchannels = [4]", "equally long"),
+        ("[preprocessing]\ncrop_z_mm = [-90, 0]", "crop_z_mm must be"),
+        ("[training", "as TOML"),
+    ],
+)
+def test_mistakes_are_explained(tmp_path, toml, message):
+    (tmp_path / "mine.toml").write_text(toml)
+    with pytest.raises(SpectgradeError, match=message):
+        load_config(tmp_path / "mine.toml")

@@ -1,0 +1,46 @@
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+import spectgrade
+from spectgrade.imaging.regions import reference_region
+from tests.helpers import TINY, read_rows, write_rows
+
+
+@pytest.fixture(scope="module")
+def balanced(cohort, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("balanced")
+    spectgrade.resample(cohort, folder)
+    return folder
+
+
+def test_each_volume_is_the_blend_that_its_row_states(cohort, balanced):
+    def parent(name):
+        voxels = nib.load(cohort / name).get_fdata()
+        return voxels / voxels[reference_region() & (voxels != 0)].mean()
+
+    grades = {row["filename"]: int(row["grade"]) for row in read_rows(cohort / "labels.csv")}
+    rows = read_rows(balanced / "labels.csv")
+    assert np.bincount([int(row["grade"]) for row in rows]).tolist() == [0, 7, 7, 6]
+    for row in rows:
+        assert grades[row["parent_a"]] == int(row["grade"])
+        assert abs(grades[row["parent_b"]] - int(row["grade"])) <= 1
+        a, b = parent(row["parent_a"]), parent(row["parent_b"])
+        b = b[::-1] if row["parent_b_mirrored"] == "true" else b
+        blend = nib.load(balanced / row["filename"]).get_fdata()
+        assert np.allclose(blend, a + float(row["delta"]) * (b - a), atol=0.02)
+    assert (balanced / "graph.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_training_leaves_synthetic_scans_out_even_if_the_table_hides_them(
+    cohort, balanced, tmp_path, caplog
+):
+    data = shutil.copytree(cohort, tmp_path / "data")
+    shutil.copytree(balanced / "synthetic", data / "synthetic")
+    rows = read_rows(cohort / "labels.csv") + read_rows(balanced / "labels.csv")
+    write_rows(data / "labels.csv", [{"scan": r["filename"], "grade": r["grade"]} for r in rows])
+    metrics = spectgrade.train(data, tmp_path / "model", settings=TINY)
+    assert (metrics["n_scored"], metrics["n_synthetic"]) == (28, 20)
+    assert "Synthetic scans are left out" in caplog.text
