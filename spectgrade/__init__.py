@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from spectgrade.networks.cumulative_link import CumulativeLink
     from spectgrade.ordinal.metrics import ordinal_metrics
     from spectgrade.ordinal.resampler import OrdinalGraphResampler
+    from spectgrade.workflows.check import check
     from spectgrade.workflows.demo import demo
     from spectgrade.workflows.evaluate import evaluate
     from spectgrade.workflows.grade import grade
@@ -27,6 +28,7 @@ __all__ = [
     "ScanResult",
     "SpectgradeError",
     "__version__",
+    "check",
     "demo",
     "evaluate",
     "grade",
@@ -41,6 +43,7 @@ _HOMES = {
     "CumulativeLink": "networks.cumulative_link",
     "OrdinalGraphResampler": "ordinal.resampler",
     "ScanResult": "model.results",
+    "check": "workflows.check",
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
     "grade": "workflows.grade",

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from spectgrade.errors import SpectgradeError
 
 Progress = Callable[[str, int, int], None]
@@ -28,6 +30,8 @@ def map_in_threads(
     threads = min(os.cpu_count() or 1, _MAX_THREADS)
     pool = ThreadPoolExecutor(threads)
     ahead = 2 * threads
+    # The jobs are the parallelism; BLAS threads inside them would only fight for the cores.
+    one_blas_thread = threadpool_limits(1, "blas")
     try:
         pending: deque[Future[Result]] = deque(pool.submit(job, item) for item in items[:ahead])
         for position in range(len(items)):
@@ -38,6 +42,7 @@ def map_in_threads(
             yield result
     finally:
         pool.shutdown(cancel_futures=True)
+        one_blas_thread.restore_original_limits()
 
 
 def check_seed(seed: int) -> None:

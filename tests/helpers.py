@@ -3,6 +3,10 @@ import csv
 import nibabel as nib
 import numpy as np
 
+from spectgrade.imaging.discovery import find_scans
+from spectgrade.imaging.loading import read_volume
+from spectgrade.imaging.volume import reoriented
+
 TINY = {
     "training.folds": 2,
     "training.epochs": 1,
@@ -61,3 +65,8 @@ def stop_at(stage_name, step=1):
             raise Stop
 
     return progress
+
+
+def read(path, convention=None):
+    (scan,) = find_scans([path]).scans
+    return reoriented(read_volume(scan, convention))

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import spectgrade
 from spectgrade.cli import options, summaries
-from spectgrade.cli.terminal import SOME_REFUSED, working
+from spectgrade.cli.terminal import SOME_REFUSED, UNUSABLE, working
 from spectgrade.config import parse_assignments
 
 app = typer.Typer(
@@ -63,6 +63,23 @@ def simulate(
 
 
 @app.command()
+def check(
+    data: options.Data,
+    labels: options.Labels = None,
+    scale: options.Scale = None,
+    convention: options.Convention = None,
+) -> None:
+    """List every problem in a data set, before any training."""
+    with working() as progress:
+        rows = spectgrade.check(
+            data, labels=labels, scale=scale, convention=convention, progress=progress
+        )
+    summaries.show_check(rows)
+    statuses = {row["status"] for row in rows}
+    raise typer.Exit(UNUSABLE if "error" in statuses else SOME_REFUSED * ("refused" in statuses))
+
+
+@app.command()
 def train(
     data: options.Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
@@ -72,6 +89,7 @@ def train(
     ] = "default",
     assignments: options.Assignments = None,
     scale: options.Scale = None,
+    convention: options.Convention = None,
     seed: Annotated[int | None, Option(metavar="S", help="Replaces training.seed.")] = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
@@ -85,6 +103,7 @@ def train(
             config=config,
             settings=parse_assignments(assignments or []),
             scale=scale,
+            convention=convention,
             seed=seed,
             device=device,
             overwrite=overwrite,
@@ -100,13 +119,24 @@ def grade(
     model: Annotated[Path, Argument(metavar="MODEL", help="A folder written by train.")],
     scans: Annotated[list[Path], Argument(metavar="SCAN_OR_FOLDER...", help="What to grade.")],
     out: options.Out,
+    save_aligned: Annotated[
+        bool, Option("--save-aligned", help="Write each scan on the MNI grid to aligned/.")
+    ] = False,
+    convention: options.Convention = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Grade a batch of scans into grades.csv."""
     with working() as progress:
         results = spectgrade.grade(
-            model, scans, out, device=device, overwrite=overwrite, progress=progress
+            model,
+            scans,
+            out,
+            save_aligned=save_aligned,
+            convention=convention,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
         )
     summaries.show_grades(results, out)
     raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
@@ -143,6 +173,7 @@ def resample(
     labels: options.Labels = None,
     assignments: options.Assignments = None,
     scale: options.Scale = None,
+    convention: options.Convention = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -154,6 +185,7 @@ def resample(
             labels=labels,
             settings=parse_assignments(assignments or []),
             scale=scale,
+            convention=convention,
             seed=seed,
             overwrite=overwrite,
             progress=progress,

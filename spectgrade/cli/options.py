@@ -20,6 +20,13 @@ Scale = Annotated[
         show_default="normal,mild,moderate,severe",
     ),
 ]
+Convention = Annotated[
+    str | None,
+    Option(
+        metavar="radiological|neurological",
+        help="For files that do not record their sides: stored right to left, or left to right.",
+    ),
+]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated."),

@@ -5,18 +5,25 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 from typer import echo
 
+from spectgrade.cli.terminal import printable
 from spectgrade.reports import wording
+from spectgrade.storage.csv_output import format_csv
 
 if TYPE_CHECKING:
     from spectgrade.model.results import ScanResult
 
 _REFUSALS_SHOWN = 10
+_STATUS_STYLES = {"error": "red", "refused": "red", "warning": "yellow", "skipped": "yellow"}
 
 
 def show(text: str) -> None:
-    echo(text.encode(errors="backslashreplace").decode())
+    echo(printable(text))
 
 
 def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
@@ -51,6 +58,22 @@ def show_grades(results: Sequence["ScanResult"], folder: Path) -> None:
     if results[0].trained_on == "simulated":
         show(wording.SIMULATED_MODEL)
     show(f"Grades: {folder / 'grades.csv'}")
+
+
+def show_check(rows: Sequence[Mapping[str, str]]) -> None:
+    """A table for a person, or CSV for a pipe."""
+    console = Console(highlight=False)
+    if console.is_terminal:
+        table = Table(*(Column(name, overflow="fold") for name in rows[0]), box=box.SIMPLE)
+        # Problems come last, where they stay on the screen.
+        for row in sorted(rows, key=lambda row: row["status"] != "ok"):
+            cells = (Text(printable(cell)) for cell in row.values())
+            table.add_row(*cells, style=_STATUS_STYLES.get(row["status"]))
+        console.print(table)
+    else:
+        show(format_csv(list(rows[0]), rows).rstrip("\n"))
+    statuses = Counter(row["status"] for row in rows)
+    echo(", ".join(f"{count} {status}" for status, count in statuses.most_common()), err=True)
 
 
 def show_resampling(counts: Mapping[str, Any], folder: Path) -> None:

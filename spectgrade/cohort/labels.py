@@ -20,6 +20,7 @@ _REQUIRED = {
 }
 _OPTIONAL = {
     "patient": (*_PATIENT, "patno"),
+    "age": ("age", "age_at_scan", "age_years"),
     "site": ("site", "site_id", "centre", "center", "hospital"),
 }
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
@@ -38,6 +39,7 @@ class Label:
     patient: str = ""
     site: str = ""
     origin: str = ""
+    age: float | None = None
 
 
 def find_table(data: Path) -> Path | None:
@@ -73,7 +75,23 @@ def _label(record: Record, table: Path, scale: Scale) -> Label:
         patient=record.get("patient"),
         site=record.get("site"),
         origin=record.get("origin").casefold(),
+        age=_age(record),
     )
+
+
+def read_ages(table: Path) -> list[Label]:
+    """Ages from a table that need not have grades, as labels of rank 0."""
+    records = read_table(table, {"scan": SCAN_HEADINGS, "age": _OPTIONAL["age"]}, {})
+    return [
+        Label(record.cells["scan"], "0", 0, f"{table.name}, row {record.row}", age=_age(record))
+        for record in records
+    ]
+
+
+def _age(record: Record) -> float | None:
+    years = re.fullmatch(r"(?i)([0-9]{1,3}([.,][0-9]+)?) *(y|yrs?|years?)?", record.get("age"))
+    age = float(years[1].replace(",", ".")) if years else 0
+    return age if 1 <= age <= 120 else None
 
 
 def labels_from_folders(data: Path, scans: Sequence[str], scale: Scale) -> list[Label]:

@@ -1,9 +1,10 @@
 """Loading a data set, with every scan accounted for."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spectgrade.cohort.checks import rare_grades
+from spectgrade.cohort.checks import rare_grades, telltale_sites, with_copies_noted
 from spectgrade.cohort.dataset import Cohort, Survey
 from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
 from spectgrade.cohort.joining import SYNTHETIC, join_labels
@@ -11,61 +12,86 @@ from spectgrade.cohort.labels import find_table, labels_from_folders, read_label
 from spectgrade.config import Preprocessing
 from spectgrade.errors import ScanError
 from spectgrade.imaging.discovery import ScanFile, find_scans
+from spectgrade.imaging.laterality import Convention, parse_convention
+from spectgrade.imaging.loading import load_in_mni
 from spectgrade.imaging.preprocessing import PreparedScan, prepare
 from spectgrade.scale import Scale
+from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, map_in_threads
 
 
-def usable_cohort(
-    data: Path,
-    table: Path | None,
-    scale: Scale,
-    settings: Preprocessing,
-    patients_per_grade: int,
-    progress: Progress,
-) -> Cohort:
-    """Stops at the first sign of an unusable data set: before reading any scan, if it can."""
+@dataclass(frozen=True)
+class DataSet:
+    """Where a data set is, and how to read it."""
 
-    def require_usable(survey: Survey) -> None:
-        stop_on_errors(survey.findings)
-        if too_rare := rare_grades(survey, patients_per_grade):
-            log_findings(survey.findings)
-            stop_on_errors(too_rare)
+    folder: Path
+    table: Path | None
+    scale: Scale
+    convention: Convention | None
 
-    survey = survey_data(data, table, scale)
-    require_usable(survey)
-    cohort = load_cohort(survey, settings, progress)
-    require_usable(cohort)
-    log_findings(cohort.findings)
-    return cohort
+    @classmethod
+    def at(
+        cls,
+        data: StrPath,
+        labels: StrPath | None,
+        scale: str | Sequence[str] | None,
+        convention: str | None,
+    ) -> "DataSet":
+        table = Path(labels) if labels else find_table(Path(data))
+        return cls(Path(data), table, Scale.parse(scale), parse_convention(convention))
 
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder, *filter(None, [self.table])]
 
-def survey_data(data: Path, table: Path | None, scale: Scale) -> Survey:
-    table = table or find_table(data)
-    files = {file.name: file for file in find_scans([data])}
-    labels = read_labels(table, scale) if table else labels_from_folders(data, list(files), scale)
-    joined, findings = join_labels(list(files), labels, scale)
-    return Survey(scale, [files[name] for name in joined], list(joined.values()), findings)
+    def usable(
+        self, settings: Preprocessing, patients_per_grade: int, progress: Progress
+    ) -> Cohort:
+        """Stops at the first sign of an unusable data set: before reading any scan, if it can."""
 
+        def require_usable(survey: Survey) -> None:
+            stop_on_errors(survey.findings)
+            if too_rare := rare_grades(survey, patients_per_grade):
+                log_findings(survey.findings)
+                stop_on_errors(too_rare)
 
-def load_cohort(survey: Survey, settings: Preprocessing, progress: Progress) -> Cohort:
-    def load(file: ScanFile) -> PreparedScan | Finding:
-        try:
-            scan = prepare(file, settings)
-        except ScanError as error:
-            return Finding(file.name, "refused", str(error))
-        return Finding(file.name, "skipped", SYNTHETIC) if scan.origin == "synthetic" else scan
+        survey = self.survey()
+        require_usable(survey)
+        cohort = self.load(survey, settings, progress)
+        require_usable(cohort)
+        log_findings(cohort.findings)
+        return cohort
 
-    cohort = Cohort(survey.scale, [], [], list(survey.findings), [])
-    loaded = map_in_threads(load, survey.files, "Reading scans", progress)
-    for file, label, scan in zip(survey.files, survey.labels, loaded, strict=True):
-        if isinstance(scan, Finding):
-            cohort.findings.append(scan)
-            continue
-        cohort.files.append(file)
-        cohort.labels.append(
-            replace(label, origin="simulated") if scan.origin == "simulated" else label
-        )
-        cohort.scans.append(scan)
-        cohort.findings.extend(Finding(file.name, "warning", note) for note in scan.cautions)
-    return cohort
+    def survey(self) -> Survey:
+        found = find_scans([self.folder])
+        files = {file.name: file for file in found.scans}
+        if self.table:
+            labels = read_labels(self.table, self.scale)
+        else:
+            labels = labels_from_folders(self.folder, list(files), self.scale)
+        joined, findings = join_labels(list(files), labels, self.scale)
+        findings += [Finding(name, "skipped", reason) for name, reason in found.skipped.items()]
+        return Survey(self.scale, [files[name] for name in joined], list(joined.values()), findings)
+
+    def load(self, survey: Survey, settings: Preprocessing, progress: Progress) -> Cohort:
+        def read(file: ScanFile) -> PreparedScan | Finding:
+            try:
+                scan = prepare(load_in_mni(file, self.convention), settings)
+            except ScanError as error:
+                return Finding(file.name, "refused", str(error))
+            return Finding(file.name, "skipped", SYNTHETIC) if scan.origin == "synthetic" else scan
+
+        files, labels, scans, findings = [], [], [], list(survey.findings)
+        loaded = map_in_threads(read, survey.files, "Reading scans", progress)
+        for file, label, scan in zip(survey.files, survey.labels, loaded, strict=True):
+            if isinstance(scan, Finding):
+                findings.append(scan)
+                continue
+            files.append(file)
+            labels.append(
+                replace(label, origin="simulated") if scan.origin == "simulated" else label
+            )
+            scans.append(scan)
+            findings += [Finding(file.name, "warning", caution) for caution in scan.cautions]
+        cohort = with_copies_noted(Cohort(self.scale, files, labels, findings, scans))
+        return replace(cohort, findings=cohort.findings + telltale_sites(cohort))

@@ -1,26 +1,51 @@
 """The one front door for scans."""
 
-from dataclasses import replace
-
-import nibabel as nib
-import numpy as np
+import warnings
+from dataclasses import dataclass, replace
 
 from spectgrade.errors import ScanError
+from spectgrade.imaging.alignment import align
+from spectgrade.imaging.dicom import read_dicom
 from spectgrade.imaging.discovery import ScanFile
+from spectgrade.imaging.laterality import Convention
 from spectgrade.imaging.nifti import read_nifti
-from spectgrade.imaging.regions import reference_region
-from spectgrade.imaging.volume import MNI_AFFINE, MNI_SHAPE, Volume
+from spectgrade.imaging.quality import inspect
+from spectgrade.imaging.volume import MNI_AFFINE, Volume
+
+# pydicom warns of every small breach of the standard, with no file name.
+warnings.filterwarnings("ignore", module=r"pydicom(\.|$)")
 
 
-def load_in_mni(scan: ScanFile) -> Volume:
-    """The scan on the MNI grid, divided by its non-specific uptake."""
-    volume = read_nifti(scan.path)
-    axes = nib.io_orientation(volume.affine)
-    voxels = np.nan_to_num(nib.apply_orientation(volume.voxels, axes))
-    affine = volume.affine @ nib.orientations.inv_ornt_aff(axes, volume.voxels.shape)
-    if voxels.shape != MNI_SHAPE or not np.allclose(affine, MNI_AFFINE, atol=0.01):
-        raise ScanError("The scan is not on the 91×109×91 MNI grid of 2 mm. Normalise it first.")
-    reference = voxels[reference_region()].mean(dtype=float)
-    if reference <= 0 or np.ptp(voxels) == 0:
-        raise ScanError("The image is empty. Export it again.")
-    return replace(volume, voxels=voxels / np.float32(reference), affine=MNI_AFFINE)
+@dataclass(frozen=True)
+class AlignedScan:
+    volume: Volume
+    """On the MNI grid, divided by its non-specific uptake, with NaN where it has no data."""
+    moved: bool
+    grid: str
+    """The matrix and voxel size that it came with, in words."""
+    technique: dict[str, float]
+
+
+def read_volume(scan: ScanFile, convention: Convention | None = None) -> Volume:
+    if scan.problem:
+        raise ScanError(scan.problem)
+    return read_dicom(scan.files) if scan.kind == "dicom" else read_nifti(scan.files, convention)
+
+
+def load_in_mni(scan: ScanFile, convention: Convention | None = None) -> AlignedScan:
+    """Raises ScanError, with the reason, for a scan that cannot be graded."""
+    try:
+        return in_mni(read_volume(scan, convention))
+    except MemoryError:
+        raise ScanError("The image does not fit in memory. Export a coarser matrix.") from None
+
+
+def in_mni(volume: Volume) -> AlignedScan:
+    alignment = align(volume)
+    inspection = inspect(alignment)
+    grid = "{}×{}×{} voxels of {:.3g}×{:.3g}×{:.3g} mm".format(
+        *volume.voxels.shape, *volume.voxel_mm
+    )
+    cautions = volume.cautions + inspection.cautions
+    volume = replace(volume, voxels=inspection.ratios, affine=MNI_AFFINE, cautions=cautions)
+    return AlignedScan(volume, alignment.moved, grid, inspection.technique)

@@ -1,4 +1,4 @@
-"""From a file to what a network and a reader need. Training and grading share this path."""
+"""From an aligned scan to what a network and a reader need. Training and grading share it."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from spectgrade.config import Preprocessing
-from spectgrade.imaging.discovery import ScanFile
-from spectgrade.imaging.loading import load_in_mni
+from spectgrade.imaging.loading import AlignedScan
 from spectgrade.imaging.regions import binding_ratios
 from spectgrade.imaging.volume import MNI_AFFINE, MNI_VOXEL_MM, Origin
 from spectgrade.storage.files import fingerprint
@@ -20,6 +19,9 @@ class PreparedScan:
     sbr: dict[str, float]
     origin: Origin
     cautions: tuple[str, ...]
+    moved: bool
+    technique: dict[str, float]
+    age: float | None
 
     @property
     def fingerprint(self) -> str:
@@ -30,16 +32,24 @@ class PreparedScan:
         return self.sbr["putamen_left"] < self.sbr["putamen_right"]
 
 
-def prepare(scan: ScanFile, settings: Preprocessing) -> PreparedScan:
-    """Raises ScanError, with the reason, for a scan that cannot be graded."""
-    volume = load_in_mni(scan)
+def prepare(scan: AlignedScan, settings: Preprocessing) -> PreparedScan:
+    volume = scan.volume
     crop = crop_striatum(volume.voxels, settings)
-    return PreparedScan(crop, binding_ratios(volume.voxels), volume.origin, volume.cautions)
+    return PreparedScan(
+        crop,
+        binding_ratios(volume.voxels),
+        volume.origin,
+        volume.cautions,
+        scan.moved,
+        scan.technique,
+        volume.age,
+    )
 
 
 def crop_striatum(ratios: np.ndarray, settings: Preprocessing) -> np.ndarray:
     limits = (np.array(settings.crop_mm) - MNI_AFFINE[:3, 3:]) / MNI_VOXEL_MM
     crop = ratios[tuple(slice(int(low), int(high) + 1) for low, high in limits)]
+    crop = np.nan_to_num(crop, nan=1)  # What was not imaged counts as background.
     if settings.voxel_mm > MNI_VOXEL_MM:
         for axis in range(3):
             smooth = ndimage.convolve1d(crop, [0.25, 0.5, 0.25], axis, mode="nearest")

@@ -12,10 +12,11 @@ from spectgrade.imaging.volume import mirrored, mni_coordinates
 
 SIDES = ("left", "right")
 
-_CAUDATE_HEAD = Ellipsoid((13, 15, 7), (5.8, 10.5, 8.7), (0, 34, -29))
-_CAUDATE_BODY = Ellipsoid((14, 3, 16), (4, 10.5, 7), (-26, 29, -8))
+CAUDATE_HEAD = Ellipsoid((13, 15, 7), (5.8, 10.5, 8.7), (0, 34, -29))
+CAUDATE_BODY = Ellipsoid((14, 3, 16), (4, 10.5, 7), (-26, 29, -8))
 _ANTERIOR_PUTAMEN = Ellipsoid((23, 9, -2), (7, 10, 11.3), (14, 14, 23))
 _POSTERIOR_PUTAMEN = Ellipsoid((28, -7, 3), (5.7, 15.3, 11), (36, -11, 9))
+PUTAMEN_PARTS = (_ANTERIOR_PUTAMEN, _POSTERIOR_PUTAMEN)
 _PUTAMEN_DIVIDE_Y = 2
 
 # Well inside the brain, so that a misaligned scan does not put the reference in the skull,
@@ -32,7 +33,7 @@ def striatal_regions() -> dict[str, np.ndarray]:
     putamen = _ANTERIOR_PUTAMEN.contains(points) | _POSTERIOR_PUTAMEN.contains(points)
     anterior = points[1] >= _PUTAMEN_DIVIDE_Y
     right = {
-        "caudate": (_CAUDATE_HEAD.contains(points) | _CAUDATE_BODY.contains(points)) & ~putamen,
+        "caudate": (CAUDATE_HEAD.contains(points) | CAUDATE_BODY.contains(points)) & ~putamen,
         "putamen": putamen,
         "anterior_putamen": putamen & anterior,
         "posterior_putamen": putamen & ~anterior,
@@ -45,6 +46,11 @@ def striatal_regions() -> dict[str, np.ndarray]:
 
 
 @cache
+def striatum() -> np.ndarray:
+    return np.any(list(striatal_regions().values()), axis=0)
+
+
+@cache
 def reference_region() -> np.ndarray:
     """The mask of non-specific uptake: the cerebrum without its deep structures."""
     points = mni_coordinates()
@@ -54,7 +60,7 @@ def reference_region() -> np.ndarray:
 
 def binding_ratios(ratios: np.ndarray) -> dict[str, float]:
     """SBR = (region - reference) / reference, in a volume already divided by its reference."""
-    return {name: float(ratios[at].mean(dtype=float) - 1) for name, at in _indices().items()}
+    return {name: float(np.nanmean(ratios[at], dtype=float) - 1) for name, at in _indices().items()}
 
 
 @cache

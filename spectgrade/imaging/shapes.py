@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 Triple = tuple[float, float, float]
 
+FWHM_PER_SD = 2.355
 MIRROR = np.diag([-1.0, 1, 1, 1])
 
 
@@ -19,6 +20,16 @@ def pose_matrix(
     matrix[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() * stretch
     matrix[:3, 3] = shift
     return matrix
+
+
+def pose_sizes(pose: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(pose[:3, :3], axis=0)
+
+
+def turn_degrees(pose: np.ndarray) -> float:
+    """The angle of a pose's rotation, about whichever axis."""
+    cosine = (np.trace(pose[:3, :3] / pose_sizes(pose)) - 1) / 2
+    return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,10 @@ class Ellipsoid:
         return pose_matrix(self.centre, self.degrees, self.radii)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        """A mask over `points`, whose first axis holds x, y and z."""
+        return self.radius(points) <= 1
+
+    def radius(self, points: np.ndarray) -> np.ndarray:
+        """0 at the centre and 1 on the surface, for `points` whose first axis holds x, y and z."""
         to_ball = np.linalg.inv(self.matrix)[:3].astype(np.float32)
         x, y, z = points
-        return np.sum([(a * x + b * y + c * z + d) ** 2 for a, b, c, d in to_ball], axis=0) <= 1
+        return np.sqrt(sum((a * x + b * y + c * z + d) ** 2 for a, b, c, d in to_ball))

@@ -1,11 +1,14 @@
 """A volume in patient space, and the MNI grid that spectgrade measures on."""
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, reduce
 from typing import Literal
 
 import numpy as np
+from nibabel import orientations
 from scipy import ndimage
+
+from spectgrade.imaging.shapes import FWHM_PER_SD
 
 Origin = Literal["acquired", "simulated", "synthetic"]
 
@@ -23,6 +26,13 @@ class Volume:
     origin: Origin = "acquired"
     cautions: tuple[str, ...] = ()
     """Reasons for a person to look at the result."""
+    sides_known: bool = True
+    age: float | None = None
+    patient_name: str = ""
+
+    @property
+    def voxel_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
 
 
 @cache
@@ -37,9 +47,50 @@ def mirrored(voxels: np.ndarray) -> np.ndarray:
     return np.flip(voxels, axis=-3)
 
 
-def resample_to_mni(volume: Volume, mni_to_patient: np.ndarray) -> np.ndarray:
-    """The volume on the MNI grid. Voxels outside its field of view are NaN."""
-    indices = np.linalg.inv(volume.affine) @ mni_to_patient @ MNI_AFFINE
+def sample(volume: Volume, lattice: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The volume at the points of a lattice with this affine; NaN outside its field of view."""
+    indices = (np.linalg.inv(volume.affine) @ lattice).round(9)
     return ndimage.affine_transform(
-        volume.voxels, indices, output_shape=MNI_SHAPE, order=1, cval=np.nan
+        volume.voxels, indices, output_shape=shape, order=1, cval=np.nan
+    )
+
+
+def sample_points(volume: Volume, pose: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The volume at MNI points shaped (3, n); NaN outside its field of view."""
+    to_index = np.linalg.inv(volume.affine) @ pose
+    indices = to_index[:3, :3] @ points + to_index[:3, 3:]
+    return ndimage.map_coordinates(volume.voxels, indices, order=1, cval=np.nan)
+
+
+def resample_to_mni(volume: Volume, pose: np.ndarray) -> np.ndarray:
+    """`pose` maps MNI millimetres to the volume's."""
+    return sample(volume, pose @ MNI_AFFINE, MNI_SHAPE)
+
+
+def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
+    sd = fwhm_mm / FWHM_PER_SD / volume.voxel_mm
+    voxels = ndimage.gaussian_filter(volume.voxels, sd, mode="nearest", truncate=3)
+    return replace(volume, voxels=voxels)
+
+
+def coarsened(volume: Volume, voxel_mm: float) -> Volume:
+    """Whole blocks of voxels averaged, so that none grows much beyond `voxel_mm`."""
+    voxels, affine = volume.voxels, volume.affine.copy()
+    for axis, block in enumerate((1.15 * voxel_mm / volume.voxel_mm).astype(int)):
+        if 1 < block <= voxels.shape[axis]:
+            lined_up = np.moveaxis(voxels, axis, 0)
+            kept = len(lined_up) // block * block
+            means = reduce(np.add, (lined_up[at:kept:block] for at in range(block))) / int(block)
+            voxels = np.moveaxis(means, 0, axis)
+            affine[:3, 3] += affine[:3, axis] * (block - 1) / 2
+            affine[:3, axis] *= block
+    return replace(volume, voxels=voxels, affine=affine)
+
+
+def reoriented(volume: Volume) -> Volume:
+    """The same volume, stored with its axes toward the right, the front and the top."""
+    axes = orientations.io_orientation(volume.affine)
+    affine = volume.affine @ orientations.inv_ornt_aff(axes, volume.voxels.shape)
+    return replace(
+        volume, voxels=orientations.apply_orientation(volume.voxels, axes), affine=affine
     )

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from spectgrade.config import Config
 from spectgrade.errors import SpectgradeError
 from spectgrade.model.calibration import Calibration
+from spectgrade.model.familiarity import Ranges
 from spectgrade.scale import Scale
 from spectgrade.storage.files import fingerprint, write_json
 from spectgrade.version import __version__
@@ -32,6 +33,7 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     config: Config
     calibration: Calibration
+    familiar: Ranges
     weights: list[str]
     """The fingerprint of each fold's weights file."""
 

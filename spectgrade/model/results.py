@@ -10,6 +10,7 @@ import numpy as np
 from spectgrade.imaging.preprocessing import PreparedScan
 from spectgrade.imaging.regions import striatal_regions
 from spectgrade.model.calibration import Calibration
+from spectgrade.model.familiarity import unfamiliarity
 from spectgrade.model.manifest import Manifest
 from spectgrade.ordinal.decision import grade_interval, least_amae_grade
 from spectgrade.ordinal.roc import expected_grade
@@ -33,6 +34,7 @@ class ScanResult:
     grade_low: int | None = None
     grade_high: int | None = None
     sbr: dict[str, float] = field(default_factory=dict)
+    alignment: Literal["as given", "automatic"] | None = None
     reason: str = ""
     model: str
     trained_on: str
@@ -55,7 +57,7 @@ def judged(
     grade = int(least_amae_grade(probabilities, np.array(calibration.shares)))
     low, high = grade_interval(probabilities, np.array(calibration.floors), grade)
     p_abnormal = float(probabilities[1:].sum())
-    reasons = list(scan.cautions)
+    reasons = [*scan.cautions, *filter(None, [unfamiliarity(scan, manifest.familiar)])]
     if (p_abnormal if grade == 0 else 1 - p_abnormal) > manifest.config.grading.review_doubt:
         reasons.append(
             f"Normal or abnormal is in doubt (abnormal: {p_abnormal:.0%}). Read the scan by eye."
@@ -71,6 +73,7 @@ def judged(
         grade_low=low,
         grade_high=high,
         sbr=scan.sbr,
+        alignment="automatic" if scan.moved else "as given",
         reason=" ".join(reasons),
         model=manifest.fingerprint,
         trained_on=manifest.trained_on,
@@ -83,7 +86,7 @@ def write_grades(path: Path, results: Iterable[ScanResult], n_grades: int) -> No
         *(f"p_{rank}" for rank in range(n_grades)),
         *("p_abnormal", "severity", "grade_low", "grade_high"),
         *(f"sbr_{region}" for region in striatal_regions()),
-        *("reason", "model", "trained_on"),
+        *("alignment", "reason", "model", "trained_on"),
     ]
     rows = (
         asdict(result)

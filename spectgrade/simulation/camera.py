@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage, sparse
 
-from spectgrade.imaging.shapes import pose_matrix
+from spectgrade.imaging.shapes import FWHM_PER_SD, pose_matrix
 from spectgrade.simulation.anatomy import Phantom
 from spectgrade.simulation.sites import Site
 
@@ -13,7 +13,6 @@ VIEWS = 60
 _BORE_MM = 270
 _ATTENUATION_PER_MM = 0.011
 _SCATTER_SD_MM = 28
-_FWHM_PER_SD = 2.355
 # Resolution worsens with distance: these scale the blur from the far side to the detector.
 _BLUR_BY_DEPTH = (1.3, 1.0, 0.7)
 
@@ -32,7 +31,7 @@ def acquire(
     """Poisson counts, and the share of photons that would cross the whole head along each ray."""
     activity = _first_quarter_turn(phantom.activity)
     passes = np.exp(_first_quarter_turn(phantom.tissue) * -(_ATTENUATION_PER_MM * site.voxel_mm))
-    blur_sd = site.collimator_fwhm_mm * rng.uniform(0.92, 1.15) / _FWHM_PER_SD / site.voxel_mm
+    blur_sd = site.collimator_fwhm_mm * rng.uniform(0.92, 1.15) / FWHM_PER_SD / site.voxel_mm
     quarters = []
     for _ in range(4):
         quarters.append(_project(activity, passes, blur_sd))

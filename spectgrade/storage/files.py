@@ -4,6 +4,9 @@ import hashlib
 import json
 import math
 import os
+import re
+from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +37,21 @@ def cannot_write(path: Path, error: OSError) -> SpectgradeError:
         f"Cannot write {path}: {error.strerror or error}. Free some space or choose another "
         "--out, then repeat the call; finished work is kept."
     )
+
+
+def distinct_stems(names: Sequence[str]) -> dict[str, str]:
+    """For each scan name, a file name that is safe anywhere and unique in any letter case."""
+    stems, taken = {}, set()
+    for name in names:
+        plain = re.sub(r"(?i)\.(nii|hdr|img|dcm)(\.gz)?$", "", name)
+        base = stem = re.sub(r"[^A-Za-z0-9_-]+", "_", plain)[-120:].strip("_-") or "scan"
+        for number in count(2):
+            if stem.lower() not in taken:
+                break
+            stem = f"{base}-{number}"
+        stems[name] = stem
+        taken.add(stem.lower())
+    return stems
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -12,6 +12,14 @@ from spectgrade.storage.files import cannot_write, fingerprint, write_json
 from spectgrade.version import __version__
 
 
+def written_by(folder: Path, command: str) -> bool:
+    return _record_path(folder, command).exists()
+
+
+def _record_path(folder: Path, command: str) -> Path:
+    return folder / f".spectgrade-{command}.json"
+
+
 @dataclass(frozen=True)
 class OutputFolder:
     """Only the entries named in `owned` are ever replaced; the rest of the folder is the user's."""
@@ -61,7 +69,7 @@ class OutputFolder:
 
     @property
     def _record_path(self) -> Path:
-        return self.path / f".spectgrade-{self.command}.json"
+        return _record_path(self.path, self.command)
 
     def _record(self) -> dict[str, Any]:
         try:

@@ -6,9 +6,8 @@ from monai.networks.layers import AffineTransform
 from torch import Tensor
 
 from spectgrade.config import Augmentation
-from spectgrade.imaging.shapes import MIRROR, pose_matrix
+from spectgrade.imaging.shapes import FWHM_PER_SD, MIRROR, pose_matrix
 
-_FWHM_PER_SD = 2.355
 _NOISE_FWHM_MM = (6, 12)
 
 
@@ -58,7 +57,7 @@ def _repose(
 
 def _blur(crops: Tensor, fwhm_voxels: np.ndarray) -> Tensor:
     """A Gaussian blur of its own width for each crop, as one matrix product per axis."""
-    sd = torch.from_numpy(fwhm_voxels / _FWHM_PER_SD).to(crops).clamp(min=0.01).view(-1, 1, 1)
+    sd = torch.from_numpy(fwhm_voxels / FWHM_PER_SD).to(crops).clamp(min=0.01).view(-1, 1, 1)
     for _ in range(3):
         position = torch.arange(crops.shape[1]).to(crops)
         kernels = (-0.5 * ((position[:, None] - position) / sd) ** 2).softmax(dim=1)

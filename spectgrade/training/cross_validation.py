@@ -11,6 +11,7 @@ from spectgrade.cohort.dataset import Cohort
 from spectgrade.config import Config
 from spectgrade.model.calibration import Calibration
 from spectgrade.model.ensemble import log_probabilities, network_from, weights_of
+from spectgrade.model.familiarity import familiar_ranges
 from spectgrade.model.manifest import Manifest, library_versions, sealed, weights_path
 from spectgrade.model.results import ScanResult, judged
 from spectgrade.storage.files import fingerprint, write_bytes
@@ -49,6 +50,7 @@ class CrossValidation:
                 versions=library_versions(),
                 config=self.config,
                 calibration=self._calibrate(log_q, cohort.ranks),
+                familiar=familiar_ranges(cohort.scans),
                 weights=fingerprints,
             )
         )

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from spectgrade.cohort.dataset import Cohort
-from spectgrade.cohort.loading import usable_cohort
+from spectgrade.cohort.loading import DataSet
 from spectgrade.config import load_config
 from spectgrade.errors import SpectgradeError
+from spectgrade.imaging.laterality import Convention
 from spectgrade.imaging.loading import load_in_mni
 from spectgrade.imaging.nifti import write_nifti
 from spectgrade.imaging.volume import MNI_AFFINE, Volume, mirrored
@@ -17,7 +18,6 @@ from spectgrade.ordinal.frontier import frontier_distribution
 from spectgrade.ordinal.graph import shortfall
 from spectgrade.reports.figures import rendered
 from spectgrade.reports.graph_figure import draw_graph
-from spectgrade.scale import Scale
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
@@ -34,6 +34,7 @@ def resample(
     labels: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
     scale: str | Sequence[str] | None = None,
+    convention: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -48,20 +49,21 @@ def resample(
         labels: The label table, if it is not in `data`.
         settings: Changes to the default config, such as `{"rebalancing.frontier": "gamma"}`.
         scale: The grades' names from normal upward, unless they are the usual four.
+        convention: "radiological" or "neurological", for files that do not record their sides.
     """
     check_seed(seed)
     config = load_config("default", settings)
     if config.rebalancing.method != "ogo-sp":
         raise SpectgradeError("resample needs rebalancing.method to be ogo-sp.")
     frontier = frontier_distribution(config.rebalancing.frontier, config.rebalancing.quantiles)
-    table = Path(labels) if labels else None
+    source = DataSet.at(data, labels, scale, convention)
     folder = OutputFolder(
         Path(out), "resample", ("synthetic", "labels.csv", "graph.png"), overwrite
     )
-    folder.check(inputs=[Path(data), *filter(None, [table])])
+    folder.check(inputs=source.paths)
     if folder.path.resolve() == Path(data).resolve():
         raise SpectgradeError(f"--out must differ from the data folder {data}.")
-    cohort = usable_cohort(Path(data), table, Scale.parse(scale), config.preprocessing, 1, progress)
+    cohort = source.usable(config.preprocessing, 1, progress)
     folder.begin([cohort.fingerprint, config.model_dump(mode="json"), seed])
 
     features = pairing_features(side_matched_crops(cohort.scans), config)
@@ -76,7 +78,7 @@ def resample(
 
     def write(index: int) -> dict[str, object]:
         name = f"synthetic/blend-{index + 1:04d}.nii.gz"
-        return _write_blend(folder.path, name, cohort, *recipes[index])
+        return _write_blend(folder.path, name, cohort, source.convention, *recipes[index])
 
     rows = list(map_in_threads(write, range(len(recipes)), "Blending scans", progress))
     write_csv(folder.path / "labels.csv", _COLUMNS, rows)
@@ -92,9 +94,18 @@ def resample(
 
 
 def _write_blend(
-    folder: Path, name: str, cohort: Cohort, anchor: int, partner: int, delta: float
+    folder: Path,
+    name: str,
+    cohort: Cohort,
+    convention: Convention | None,
+    anchor: int,
+    partner: int,
+    delta: float,
 ) -> dict[str, object]:
-    start, end = (load_in_mni(cohort.files[parent]).voxels for parent in (anchor, partner))
+    start, end = (
+        np.nan_to_num(load_in_mni(cohort.files[parent], convention).volume.voxels)
+        for parent in (anchor, partner)
+    )
     # The anchor keeps its sides, and the partner's worse side is turned to match.
     opposite = cohort.scans[anchor].left_is_worse != cohort.scans[partner].left_is_worse
     voxels = start + np.float32(delta) * ((mirrored(end) if opposite else end) - start)

@@ -9,7 +9,7 @@ import tomli_w
 
 from spectgrade.cohort.dataset import Cohort
 from spectgrade.cohort.folds import assign_folds
-from spectgrade.cohort.loading import usable_cohort
+from spectgrade.cohort.loading import DataSet
 from spectgrade.config import load_config
 from spectgrade.evaluation.predictions import Prediction
 from spectgrade.evaluation.summary import Evaluation
@@ -18,7 +18,6 @@ from spectgrade.model.results import ScanResult, write_grades
 from spectgrade.networks.device import choose_device
 from spectgrade.ordinal.metrics import cost_matrix
 from spectgrade.reports.evaluation_files import write_evaluation
-from spectgrade.scale import Scale
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
@@ -36,6 +35,7 @@ def train(
     config: StrPath = "default",
     settings: Mapping[str, Any] | None = None,
     scale: str | Sequence[str] | None = None,
+    convention: str | None = None,
     seed: int | None = None,
     device: str = "auto",
     overwrite: bool = False,
@@ -51,19 +51,18 @@ def train(
         config: A preset's name or a TOML file.
         settings: Changes to the config, such as `{"training.epochs": 80}`.
         scale: The grades' names from normal upward, unless they are the usual four.
+        convention: "radiological" or "neurological", for files that do not record their sides.
         seed: Replaces the config's `training.seed`.
     """
     if seed is not None:
         check_seed(seed)
         settings = {**(settings or {}), "training.seed": seed}
     recipe, chosen_device = load_config(config, settings), choose_device(device)
-    table = Path(labels) if labels else None
+    source = DataSet.at(data, labels, scale, convention)
     folder = OutputFolder(Path(out), "train", _MODEL_FILES, overwrite)
-    folder.check(inputs=[Path(data), Path(config), *filter(None, [table])])
+    folder.check(inputs=[*source.paths, Path(config)])
     folds = recipe.training.folds
-    cohort = usable_cohort(
-        Path(data), table, Scale.parse(scale), recipe.preprocessing, folds, progress
-    )
+    cohort = source.usable(recipe.preprocessing, folds, progress)
     fold_of = assign_folds(cohort.ranks, cohort.patients, folds, recipe.training.seed)
 
     stored = recipe.model_dump(mode="json")

@@ -18,7 +18,13 @@ def one_sided_scans():
         sides = np.roll([3.0 - 2 * rank - index / 100, 3.0], index % 2)
         crop = np.broadcast_to(sides[:, None, None], (2, 4, 4)).astype(np.float32)
         yield PreparedScan(
-            crop, {"putamen_left": sides[0], "putamen_right": sides[1]}, "acquired", ()
+            crop,
+            {"putamen_left": sides[0], "putamen_right": sides[1]},
+            "acquired",
+            (),
+            False,
+            {},
+            None,
         )
 
 

@@ -1,0 +1,158 @@
+"""The symmetric template that scans are aligned to, generated from shapes in MNI millimetres.
+
+It is not one picture but a sum of parts, whose weights are fitted to each scan. A striatum that
+has lost its putamen is thus matched to a template that has lost it too, instead of being dragged
+toward a normal shape; and a scan without attenuation correction to a template with a dim core.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage, optimize
+
+from spectgrade.imaging.regions import CAUDATE_BODY, CAUDATE_HEAD, PUTAMEN_PARTS
+from spectgrade.imaging.shapes import FWHM_PER_SD, Ellipsoid, pose_matrix
+from spectgrade.imaging.volume import Volume, sample_points
+
+HEAD_CENTRE = (0, -14, 5)
+STRIATUM_CENTRE = (0, 6, 3)
+_PAINTING_MM = 4
+_LEAST_SEEN = 0.2
+
+_SCALP = Ellipsoid((0, -15, 2), (86, 106, 91), (-11, 0, 0))
+_SKULL = Ellipsoid((0, -16, 8), (78, 97, 77), (-9, 0, 0))
+_LOWER_HEAD = (Ellipsoid((0, 25, -60), (68, 66, 70)), Ellipsoid((0, -30, -100), (64, 66, 100)))
+_BRAIN = (
+    Ellipsoid((0, -17, 14), (69, 86, 61), (-5, 0, 0)),
+    Ellipsoid((42, -10, -20), (23, 40, 22)),
+    Ellipsoid((0, -58, -33), (50, 32, 23)),
+    Ellipsoid((0, -26, -30), (14, 14, 32)),
+)
+_VENTRICLES = (
+    Ellipsoid((7, -6, 20), (6, 30, 6), (-8, 0, 10)),
+    Ellipsoid((25, -42, 12), (6, 13, 11)),
+)
+_DIENCEPHALON = (Ellipsoid((10, -18, 6), (9, 13, 9)), Ellipsoid((0, -20, -10), (11, 10, 9)))
+_ACCUMBENS = Ellipsoid((12, 14, -5), (6, 8, 5.5))
+STRIATAL_ZONE = Ellipsoid((20, 4, 4), (26, 36, 26))
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: np.ndarray
+    explained: float
+    """The share of the scan's variance that the weighted template accounts for."""
+
+
+@dataclass(frozen=True)
+class Template:
+    parts: np.ndarray
+    """Images on one lattice, along the first axis."""
+    usual_weights: np.ndarray
+    affine: np.ndarray
+    mask: np.ndarray
+    """Where a scan can be expected to resemble it."""
+
+    def picture(self, weights: np.ndarray) -> np.ndarray:
+        return np.tensordot(weights, self.parts, 1).astype(np.float32)
+
+    def fit(self, view: Volume, pose: np.ndarray) -> Fit:
+        samples = sample_points(view, pose, self._points)
+        seen = np.isfinite(samples)
+        values = samples[seen].astype(float)
+        if seen.mean() < _LEAST_SEEN or not values.std() > 0:
+            return Fit(self.usual_weights, 0.0)
+        design = self._design[seen]
+        weights, miss = optimize.nnls(design - design.mean(axis=0), values - values.mean())
+        return Fit(weights, float(1 - miss**2 / (values.var() * len(values))))
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        return self.affine[:3, :3] @ self.mask.nonzero() + self.affine[:3, 3:]
+
+    @cached_property
+    def _design(self) -> np.ndarray:
+        return self.parts[:, self.mask].T.astype(float)
+
+
+class _Lattice:
+    def __init__(self, limits: tuple[tuple[int, int], ...], step_mm: int, fwhm_mm: float) -> None:
+        axes = [np.arange(low, high + 1, step_mm, dtype=np.float32) for low, high in limits]
+        self.points = np.stack(np.meshgrid(*axes, indexing="ij"))
+        self._folded = np.stack([abs(self.points[0]), *self.points[1:]])
+        self._step_mm, self._fwhm_mm = step_mm, fwhm_mm
+
+    def radius(self, shape: Ellipsoid) -> np.ndarray:
+        return shape.radius(self._folded)
+
+    def paint(self, *shapes: Ellipsoid) -> np.ndarray:
+        """The union of shapes and their mirror images, with edges one step wide."""
+        depths = [(1 - self.radius(shape)) * min(shape.radii) / self._step_mm for shape in shapes]
+        return np.clip(0.5 + np.max(depths, axis=0), 0, 1)
+
+    def template(
+        self, parts: list[tuple[np.ndarray, float]], mask: np.ndarray, mm: int
+    ) -> Template:
+        every = (slice(None, None, mm // self._step_mm),) * 3
+        sd = self._fwhm_mm / FWHM_PER_SD / self._step_mm
+        images = [ndimage.gaussian_filter(image, sd, mode="nearest")[every] for image, _ in parts]
+        affine = pose_matrix(self.points[:, 0, 0, 0], stretch=[mm] * 3)
+        weights = np.array([weight for _, weight in parts])
+        return Template(np.array(images, np.float32), weights, affine, mask[every])
+
+
+def about_head(**change: ArrayLike) -> np.ndarray:
+    """A turn or a stretch that leaves the head's centre in place."""
+    return pose_matrix(HEAD_CENTRE, **change) @ pose_matrix(np.negative(HEAD_CENTRE))
+
+
+@cache
+def rough_head_template() -> Template:
+    return _head(12, 20, with_striatum=True)
+
+
+@cache
+def head_template(*, scalp_optional: bool = False) -> Template:
+    """With the scalp optional, the brain's edge may be taken for the head's, or the reverse."""
+    return _head(8, 14, with_striatum=False, scalp_optional=scalp_optional)
+
+
+def _head(
+    voxel_mm: int, fwhm_mm: float, *, with_striatum: bool, scalp_optional: bool = False
+) -> Template:
+    lattice = _Lattice(((-108, 108), (-144, 120), (-60, 120)), _PAINTING_MM, fwhm_mm)
+    body, skull = lattice.paint(_SCALP, *_LOWER_HEAD), lattice.paint(_SKULL)
+    brain = lattice.paint(*_BRAIN)
+    bone, scalp = skull * (1 - brain), body * (1 - skull) * (1 - brain)
+    depth = (1 - lattice.radius(_SCALP) ** 2).clip(0)
+    parts = [
+        (brain if scalp_optional else brain + 0.45 * scalp + 0.25 * bone, 0.7),
+        (scalp + brain, 0.2),
+        (scalp + bone + brain, 0.1),
+        (-depth, 0.1),
+        (-lattice.paint(*_VENTRICLES), 0.6),
+        (lattice.paint(CAUDATE_HEAD, _ACCUMBENS, PUTAMEN_PARTS[0]), 2.0),
+        (lattice.paint(*_DIENCEPHALON), 0.3),
+    ]
+    # Uptake in the nose, mouth and salivary glands is anyone's guess.
+    mask = (lattice.radius(_SCALP) < 1.2) & (lattice.points[2] > -44 + 0.15 * lattice.points[1])
+    if not with_striatum:
+        mask &= lattice.radius(STRIATAL_ZONE) > 1
+    return lattice.template(parts, mask, voxel_mm)
+
+
+@cache
+def striatum_template(*, sides_alike: bool = False) -> Template:
+    lattice = _Lattice(((-48, 48), (-36, 44), (-26, 34)), 2, fwhm_mm=12)
+    x, y, _ = lattice.points
+    caudate = np.maximum(lattice.paint(CAUDATE_HEAD), 0.7 * lattice.paint(CAUDATE_BODY, _ACCUMBENS))
+    putamen = lattice.paint(*PUTAMEN_PARTS)
+    front = putamen * np.interp(y, (-8, 12), (0, 1))
+    sides = [np.isfinite(x)] if sides_alike else [x < 0, x > 0]
+    # Loss moves from the back to the front, so no part has a putamen's tail without its head.
+    stages = [caudate, front + 0.9 * caudate, putamen + 0.9 * caudate]
+    parts = [(stage * side, 1.0) for stage in stages for side in sides]
+    parts += [(lattice.paint(*_DIENCEPHALON), 0.3), (-lattice.paint(*_VENTRICLES), 0.6)]
+    return lattice.template(parts, lattice.radius(STRIATAL_ZONE) < 1, _PAINTING_MM)

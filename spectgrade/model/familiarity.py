@@ -1,0 +1,56 @@
+"""Noticing a scan unlike those that a model was trained on, where its grade cannot be trusted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from spectgrade.imaging.preprocessing import PreparedScan
+
+Ranges = dict[str, tuple[float, float]]
+
+# How far past the training scans' range a trait may lie, as a share of that range.
+_MARGIN = 0.25
+
+# What a value below and above the range means. None: harmless.
+_MEANINGS = {
+    "noise": (None, "it is noisier"),
+    "core": ("the brain's core is darker", "the brain's core is brighter"),
+    "binding": ("its binding is lower", "its binding is higher"),
+    "pattern": (
+        "its putamen is weaker against its caudate",
+        "its caudate is weaker against its putamen",
+    ),
+}
+
+
+def _traits(scan: PreparedScan) -> dict[str, float]:
+    caudate, putamen = (
+        np.log1p(max(scan.sbr[f"{region}_left"], scan.sbr[f"{region}_right"], -0.9))
+        for region in ("caudate", "putamen")
+    )
+    return scan.technique | {"binding": max(caudate, putamen), "pattern": putamen - caudate}
+
+
+def familiar_ranges(scans: Sequence[PreparedScan]) -> Ranges:
+    traits = [_traits(scan) for scan in scans]
+    ranges = {}
+    for name in _MEANINGS:
+        # Percentiles, so that one odd training scan does not make everything familiar.
+        low, high = np.nanpercentile([trait[name] for trait in traits], [0.5, 99.5]).tolist()
+        margin = (high - low) * max(_MARGIN, 15 / len(scans))
+        ranges[name] = (low - margin, high + margin)
+    return ranges
+
+
+def unfamiliarity(scan: PreparedScan, ranges: Ranges) -> str:
+    """A caution, or "" for a scan like the training scans."""
+    traits, differences = _traits(scan), []
+    for name, (low, high) in ranges.items():
+        below, above = _MEANINGS[name]
+        differences += [below] * int(traits[name] < low) + [above] * int(traits[name] > high)
+    if not (stated := ", and ".join(filter(None, differences))):
+        return ""
+    return (
+        f"The scan is unlike the training scans: {stated}. Read it by eye, and train on scans "
+        "from this camera and protocol."
+    )

@@ -1,0 +1,47 @@
+"""`spectgrade check`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from spectgrade.cohort.checks import rare_grades
+from spectgrade.cohort.findings import Finding
+from spectgrade.cohort.loading import DataSet
+from spectgrade.config import Config
+from spectgrade.storage.files import StrPath
+from spectgrade.tasks import Progress, silent
+
+_WORST_FIRST = ("error", "refused", "skipped", "warning", "ok")
+
+
+def check(
+    data: StrPath,
+    *,
+    labels: StrPath | None = None,
+    scale: str | Sequence[str] | None = None,
+    convention: str | None = None,
+    progress: Progress = silent,
+) -> list[dict[str, str]]:
+    """Find every problem in a data set, as `train` would, without stopping at the first.
+
+    Returns a row per scan and per label without a scan, with the keys `scan`, `grade`,
+    `grade_name`, `status` and `reason`. Rows about the data set as a whole come last, with an
+    empty `scan`. The arguments are those of `train`.
+    """
+    config, source = Config(), DataSet.at(data, labels, scale, convention)
+    survey = source.survey()
+    cohort = source.load(survey, config.preprocessing, progress)
+    ranks = {file.name: rank for file, rank in zip(survey.files, survey.ranks, strict=True)}
+    by_scan: dict[str, list[Finding]] = defaultdict(list, {name: [] for name in ranks})
+    for finding in cohort.findings + rare_grades(cohort, config.training.folds):
+        by_scan[finding.scan].append(finding)
+    whole = [("", [finding]) for finding in by_scan.pop("", [])]
+    return [
+        {
+            "scan": scan,
+            "grade": str(ranks.get(scan, "")),
+            "grade_name": source.scale.names[ranks[scan]] if scan in ranks else "",
+            "status": min(["ok", *(item.status for item in findings)], key=_WORST_FIRST.index),
+            "reason": " ".join(dict.fromkeys(item.reason for item in findings)),
+        }
+        for scan, findings in [*sorted(by_scan.items()), *whole]
+    ]
