@@ -88,7 +88,16 @@ class Rebalancing(_Section):
 
 class Grading(_Section):
     coverage: _Share = 0.9
-    review_doubt: _Share = 0.05
+    rule: Literal["amae", "most-probable", "costs"] = "amae"
+    costs: tuple[tuple[float, ...], ...] = ()
+    review_normal_above: Annotated[float, Field(ge=0, le=1)] = 0.09
+    review_abnormal_below: Annotated[float, Field(ge=0, le=1)] = 0.7
+
+    @model_validator(mode="after")
+    def _costs_go_with_their_rule(self) -> Self:
+        if self.rule == "costs" and not self.costs:
+            raise ValueError("the rule 'costs' needs grading.costs, a row per true grade")
+        return self
 
 
 class Config(_Section):
@@ -108,7 +117,22 @@ def load_config(source: StrPath = "default", settings: Mapping[str, Any] | None 
     except (OSError, ValueError) as error:
         raise SpectgradeError(f"Cannot read the config {path} as TOML: {error}.") from error
     _validated(tables, str(path))
-    for key, value in (settings or {}).items():
+    return _overridden(tables, settings or {})
+
+
+def with_grading_changed(config: Config, settings: Mapping[str, Any]) -> Config:
+    """A trained model's config, with the settings that can still be changed."""
+    changed = _overridden(config.model_dump(), settings)
+    changeable = [f"grading.{name}" for name in Grading.model_fields if name != "coverage"]
+    if fixed := sorted(settings.keys() - changeable):
+        raise SpectgradeError(
+            f"--set: {fixed[0]} was fixed in training. Grading takes {', '.join(changeable)}."
+        )
+    return changed
+
+
+def _overridden(tables: dict[str, Any], settings: Mapping[str, Any]) -> Config:
+    for key, value in settings.items():
         if key not in _known_keys():
             raise SpectgradeError(f"--set: {_unknown(key)}")
         section, name = key.split(".")

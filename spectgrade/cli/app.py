@@ -1,5 +1,7 @@
 """The commands. Each is a thin call of the function of the same name in `spectgrade`."""
 
+import io
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +24,7 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        summaries.show(f"spectgrade {spectgrade.__version__}")
+        typer.echo(f"spectgrade {spectgrade.__version__}")
         raise typer.Exit
 
 
@@ -41,7 +43,7 @@ def demo(out: options.Out = Path("spectgrade-demo"), overwrite: options.Overwrit
     with working() as progress:
         metrics = spectgrade.demo(out, overwrite=overwrite, progress=progress)
     summaries.show_metrics(metrics, out / "evaluation")
-    summaries.show(f"Grades: {out / 'grades' / 'grades.csv'}")
+    typer.echo(f"Worklist: {out / 'grades' / 'index.html'}")
 
 
 @app.command()
@@ -59,7 +61,7 @@ def simulate(
         spectgrade.simulate(
             out, scans=scans, seed=seed, native=native, overwrite=overwrite, progress=progress
         )
-    summaries.show(f"{scans} simulated scans and their labels.csv: {out}")
+    typer.echo(f"{scans} simulated scans and their labels.csv: {out}")
 
 
 @app.command()
@@ -85,7 +87,7 @@ def train(
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     labels: options.Labels = None,
     config: Annotated[
-        str, Option(metavar="FILE_OR_PRESET", help="A TOML file, or default or quick.")
+        str, Option(metavar="FILE_OR_PRESET", help="A TOML file, or default, quick or whole-brain.")
     ] = "default",
     assignments: options.Assignments = None,
     scale: options.Scale = None,
@@ -110,7 +112,7 @@ def train(
             progress=progress,
         )
     summaries.show_metrics(metrics, out / "evaluation")
-    summaries.show(f"Model: {out}")
+    typer.echo(f"Model: {out}")
     raise typer.Exit(SOME_REFUSED if metrics["n_refused"] else 0)
 
 
@@ -119,9 +121,22 @@ def grade(
     model: Annotated[Path, Argument(metavar="MODEL", help="A folder written by train.")],
     scans: Annotated[list[Path], Argument(metavar="SCAN_OR_FOLDER...", help="What to grade.")],
     out: options.Out,
+    reports: Annotated[
+        bool, Option("--reports", help="Write a page per scan, and the worklist index.html.")
+    ] = False,
     save_aligned: Annotated[
         bool, Option("--save-aligned", help="Write each scan on the MNI grid to aligned/.")
     ] = False,
+    ages: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of scans and ages, for the z-scores.")
+    ] = None,
+    saliency: Annotated[
+        str, Option(metavar="occlusion|grad-cam", help="The map on the reports.")
+    ] = "occlusion",
+    show_names: Annotated[
+        bool, Option("--show-names", help="Put the patient's name from DICOM on the reports.")
+    ] = False,
+    assignments: options.Assignments = None,
     convention: options.Convention = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
@@ -132,13 +147,20 @@ def grade(
             model,
             scans,
             out,
+            reports=reports,
             save_aligned=save_aligned,
+            ages=ages,
+            saliency=saliency,
+            show_names=show_names,
+            settings=parse_assignments(assignments or []),
             convention=convention,
             device=device,
             overwrite=overwrite,
             progress=progress,
         )
     summaries.show_grades(results, out)
+    if reports:
+        typer.echo(f"Worklist: {out / 'index.html'}")
     raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
 
 
@@ -195,4 +217,7 @@ def resample(
 
 
 def main() -> None:
+    # A file name need not fit the terminal's encoding.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="spectgrade")

@@ -11,7 +11,6 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import echo
 
-from spectgrade.cli.terminal import printable
 from spectgrade.reports import wording
 from spectgrade.storage.csv_output import format_csv
 
@@ -22,42 +21,38 @@ _REFUSALS_SHOWN = 10
 _STATUS_STYLES = {"error": "red", "refused": "red", "warning": "yellow", "skipped": "yellow"}
 
 
-def show(text: str) -> None:
-    echo(printable(text))
-
-
 def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
-    show(f"Scored {wording.what_was_scored(metrics)}. In brackets: 95% intervals.")
+    echo(f"Scored {wording.what_was_scored(metrics)}. In brackets: 95% intervals.")
     intervals = metrics["intervals"]
     for key, (name, _) in wording.HEADLINES.items():
-        show(f"  {name:<20}{wording.with_interval(metrics[key], intervals[key])}")
+        echo(f"  {name:<20}{wording.with_interval(metrics[key], intervals[key])}")
     for name, auc, limits in zip(
         metrics["scale"], metrics["auc_per_class"], intervals["auc_per_class"], strict=True
     ):
         if auc is not None:
-            show(f"  {f'AUC, {name} ':<20}{wording.with_interval(auc, limits)}")
+            echo(f"  {f'AUC, {name} ':<20}{wording.with_interval(auc, limits)}")
     if metrics["n_refused"] or metrics["n_unmatched"] or metrics["n_synthetic"]:
-        show(
+        echo(
             f"Not scored: {metrics['n_refused']} refused, {metrics['n_unmatched']} unmatched, "
             f"{metrics['n_synthetic']} synthetic."
         )
     for notice in wording.simulation_notices(metrics):
-        show(notice)
-    show(f"Report: {folder / 'report.html'}")
+        echo(notice)
+    echo(f"Report: {folder / 'report.html'}")
 
 
 def show_grades(results: Sequence["ScanResult"], folder: Path) -> None:
     statuses = Counter(result.status for result in results)
     graded, review, refused = (statuses[name] for name in ("graded", "review", "refused"))
-    show(f"{graded} graded, {review} to review, {refused} refused.")
+    echo(f"{graded} graded, {review} to review, {refused} refused.")
     grades = Counter((result.grade, result.grade_name) for result in results if result.grade_name)
     for (_, name), count in sorted(grades.items()):
-        show(f"  {name:<12} {count}")
+        echo(f"  {name:<12} {count}")
     for result in [result for result in results if result.status == "refused"][:_REFUSALS_SHOWN]:
-        show(f"Refused {result.scan}: {result.reason}")
+        echo(f"Refused {result.scan}: {result.reason}")
     if results[0].trained_on == "simulated":
-        show(wording.SIMULATED_MODEL)
-    show(f"Grades: {folder / 'grades.csv'}")
+        echo(wording.SIMULATED_MODEL)
+    echo(f"Grades: {folder / 'grades.csv'}")
 
 
 def show_check(rows: Sequence[Mapping[str, str]]) -> None:
@@ -67,11 +62,11 @@ def show_check(rows: Sequence[Mapping[str, str]]) -> None:
         table = Table(*(Column(name, overflow="fold") for name in rows[0]), box=box.SIMPLE)
         # Problems come last, where they stay on the screen.
         for row in sorted(rows, key=lambda row: row["status"] != "ok"):
-            cells = (Text(printable(cell)) for cell in row.values())
+            cells = (Text(cell) for cell in row.values())
             table.add_row(*cells, style=_STATUS_STYLES.get(row["status"]))
         console.print(table)
     else:
-        show(format_csv(list(rows[0]), rows).rstrip("\n"))
+        echo(format_csv(list(rows[0]), rows).rstrip("\n"))
     statuses = Counter(row["status"] for row in rows)
     echo(", ".join(f"{count} {status}" for status, count in statuses.most_common()), err=True)
 
@@ -80,5 +75,5 @@ def show_resampling(counts: Mapping[str, Any], folder: Path) -> None:
     for name, real, made in zip(
         counts["scale"], counts["n_per_class"], counts["n_synthetic_per_class"], strict=True
     ):
-        show(f"  {name:<12} {real} scans + {made} synthetic")
-    show(f"Synthetic scans, labels.csv and graph.png: {folder}")
+        echo(f"  {name:<12} {real} scans + {made} synthetic")
+    echo(f"Synthetic scans, labels.csv and graph.png: {folder}")

@@ -25,13 +25,8 @@ class _Messages(logging.Handler):
         _say(self._console, record.getMessage(), "yellow")
 
 
-def printable(text: str) -> str:
-    """A file name need not be valid UTF-8."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 def _say(console: Console, text: str, style: str) -> None:
-    console.out(printable(text), style=style, highlight=False)
+    console.out(text, style=style, highlight=False)
 
 
 @contextmanager

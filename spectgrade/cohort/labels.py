@@ -14,13 +14,14 @@ SCAN_HEADINGS = (
     *("filename", "scan", "file", "path", "filepath", "image", "scan_name", "scan_id"),
     *("image_id", "volume", "id", *_PATIENT, "name"),
 )
+AGE_HEADINGS = ("age", "age_at_scan", "age_years")
 _REQUIRED = {
     "scan": SCAN_HEADINGS,
     "grade": ("target", "grade", "label", "class", "rating", "visual_grade", "score"),
 }
 _OPTIONAL = {
     "patient": (*_PATIENT, "patno"),
-    "age": ("age", "age_at_scan", "age_years"),
+    "age": AGE_HEADINGS,
     "site": ("site", "site_id", "centre", "center", "hospital"),
 }
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
@@ -75,22 +76,15 @@ def _label(record: Record, table: Path, scale: Scale) -> Label:
         patient=record.get("patient"),
         site=record.get("site"),
         origin=record.get("origin").casefold(),
-        age=_age(record),
+        age=age_in(record),
     )
 
 
-def read_ages(table: Path) -> list[Label]:
-    """Ages from a table that need not have grades, as labels of rank 0."""
-    records = read_table(table, {"scan": SCAN_HEADINGS, "age": _OPTIONAL["age"]}, {})
-    return [
-        Label(record.cells["scan"], "0", 0, f"{table.name}, row {record.row}", age=_age(record))
-        for record in records
-    ]
-
-
-def _age(record: Record) -> float | None:
-    years = re.fullmatch(r"(?i)([0-9]{1,3}([.,][0-9]+)?) *(y|yrs?|years?)?", record.get("age"))
-    age = float(years[1].replace(",", ".")) if years else 0
+def age_in(record: Record) -> float | None:
+    try:
+        age = float(re.sub(r"(?i)(y|yrs?|years?)$", "", record.get("age")).replace(",", "."))
+    except ValueError:
+        return None
     return age if 1 <= age <= 120 else None
 
 

@@ -11,7 +11,7 @@ from spectgrade.cohort.joining import SYNTHETIC, join_labels
 from spectgrade.cohort.labels import find_table, labels_from_folders, read_labels
 from spectgrade.config import Preprocessing
 from spectgrade.errors import ScanError
-from spectgrade.imaging.discovery import ScanFile, find_scans
+from spectgrade.imaging.discovery import find_scans
 from spectgrade.imaging.laterality import Convention, parse_convention
 from spectgrade.imaging.loading import load_in_mni
 from spectgrade.imaging.preprocessing import PreparedScan, prepare
@@ -74,15 +74,16 @@ class DataSet:
         return Survey(self.scale, [files[name] for name in joined], list(joined.values()), findings)
 
     def load(self, survey: Survey, settings: Preprocessing, progress: Progress) -> Cohort:
-        def read(file: ScanFile) -> PreparedScan | Finding:
+        def read(index: int) -> PreparedScan | Finding:
+            file, age = survey.files[index], survey.labels[index].age
             try:
-                scan = prepare(load_in_mni(file, self.convention), settings)
+                scan = prepare(load_in_mni(file, self.convention), settings, age)
             except ScanError as error:
                 return Finding(file.name, "refused", str(error))
             return Finding(file.name, "skipped", SYNTHETIC) if scan.origin == "synthetic" else scan
 
         files, labels, scans, findings = [], [], [], list(survey.findings)
-        loaded = map_in_threads(read, survey.files, "Reading scans", progress)
+        loaded = map_in_threads(read, range(len(survey.files)), "Reading scans", progress)
         for file, label, scan in zip(survey.files, survey.labels, loaded, strict=True):
             if isinstance(scan, Finding):
                 findings.append(scan)

@@ -31,6 +31,10 @@ class Cases:
             patient_numbers([label.patient for label in labels]),
         )
 
+    @property
+    def p_abnormal(self) -> np.ndarray | None:
+        return None if self.probabilities is None else self.probabilities[:, 1:].sum(axis=1)
+
     def take(self, rows: np.ndarray) -> "Cases":
         probabilities = None if self.probabilities is None else self.probabilities[rows]
         return Cases(

@@ -7,6 +7,7 @@ import numpy as np
 
 from spectgrade.evaluation.bootstrap import limits, replicates
 from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.reliability import reliability
 from spectgrade.ordinal.metrics import (
     confusion_matrix,
     metrics_of_confusion,
@@ -73,6 +74,24 @@ def score(cases: Cases, costs: np.ndarray, rng: np.random.Generator) -> Scores:
     return Scores(metrics, intervals, confusion_matrix(cases.true, cases.predicted, n_grades), rocs)
 
 
+def score_briefly(cases: Cases, rng: np.random.Generator) -> dict[str, Any]:
+    """A few metrics with their intervals, for a subgroup."""
+    n_grades = len(cases.scale)
+
+    def measure(some: Cases) -> list[float]:
+        distances = abs(some.true - some.predicted)
+        counts = np.bincount(some.true)
+        amae = np.average(distances, weights=1 / counts[some.true])
+        return [amae, distances.mean(), np.mean(distances == 0)]
+
+    names = ("amae", "mae", "accuracy")
+    intervals = limits([measure(replicate) for replicate in replicates(cases, rng)])
+    return dict(zip(names, measure(cases), strict=True)) | {
+        "n_per_class": np.bincount(cases.true, minlength=n_grades),
+        "intervals": dict(zip(names, intervals, strict=True)),
+    }
+
+
 def _answers(per_grade: np.ndarray) -> np.ndarray:
     """From a column per grade to a row per question: each class, then each cut."""
     above = per_grade[:, :0:-1].cumsum(axis=1, dtype=per_grade.dtype)[:, ::-1]
@@ -90,4 +109,6 @@ def _measure(cases: Cases, costs: np.ndarray) -> tuple[dict[str, Any], list[RocC
         rps = ranked_probability_score(cases.true, probabilities)
         vus = volume_under_surface(cases.true, expected_grade(probabilities), n_grades)
     ranking = {"auc_per_class": aucs[:n_grades], "auc_per_cut": aucs[n_grades:], "vus": vus}
-    return metrics | ranking | {"rps": rps}, curves
+    p_abnormal = cases.p_abnormal
+    miscalibration = np.nan if p_abnormal is None else reliability(p_abnormal, cases.true > 0).error
+    return metrics | ranking | {"rps": rps, "calibration_error": miscalibration}, curves

@@ -11,7 +11,7 @@ from spectgrade.cohort.joining import SYNTHETIC
 from spectgrade.cohort.labels import Label
 from spectgrade.evaluation.cases import Cases
 from spectgrade.evaluation.predictions import Prediction
-from spectgrade.evaluation.scores import Scores, score
+from spectgrade.evaluation.scores import Scores, score, score_briefly
 from spectgrade.scale import Scale
 from spectgrade.storage.files import with_nulls
 
@@ -25,6 +25,7 @@ class Evaluation:
     left_out: Sequence[Finding]
     """Scans without a label, labels without a scan, and synthetic rows."""
     out_of_fold: bool
+    per_site: dict[str, Any]
 
     @classmethod
     def of(
@@ -39,8 +40,14 @@ class Evaluation:
         out_of_fold: bool = False,
     ) -> "Evaluation":
         cases = Cases.of(pairs, scale)
-        scores = score(cases, costs, np.random.default_rng(seed))
-        return cls(pairs, cases, scores, refused, left_out, out_of_fold)
+        rng, sites = np.random.default_rng(seed), np.array([label.site for _, label in pairs])
+        scores = score(cases, costs, rng)
+        per_site = {
+            site or "not stated": score_briefly(cases.take(sites == site), rng)
+            for site in np.unique(sites).tolist()
+            if any(sites)
+        }
+        return cls(pairs, cases, scores, refused, left_out, out_of_fold, per_site)
 
     def metrics(self) -> dict[str, Any]:
         """The content of metrics.json."""
@@ -66,7 +73,11 @@ class Evaluation:
         intervals = {
             name: _undefined_as_none(limits) for name, limits in self.scores.intervals.items()
         }
-        details = {"confusion": self.scores.confusion, "intervals": intervals}
+        details = {
+            "confusion": self.scores.confusion,
+            "intervals": intervals,
+            "per_site": self.per_site,
+        }
         return with_nulls(context | self.scores.metrics | details)
 
 

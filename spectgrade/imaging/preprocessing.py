@@ -32,7 +32,8 @@ class PreparedScan:
         return self.sbr["putamen_left"] < self.sbr["putamen_right"]
 
 
-def prepare(scan: AlignedScan, settings: Preprocessing) -> PreparedScan:
+def prepare(scan: AlignedScan, settings: Preprocessing, age: float | None = None) -> PreparedScan:
+    """An `age` from a table replaces the one in the scan's header."""
     volume = scan.volume
     crop = crop_striatum(volume.voxels, settings)
     return PreparedScan(
@@ -42,7 +43,7 @@ def prepare(scan: AlignedScan, settings: Preprocessing) -> PreparedScan:
         volume.cautions,
         scan.moved,
         scan.technique,
-        volume.age,
+        age or volume.age,
     )
 
 

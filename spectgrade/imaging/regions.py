@@ -38,6 +38,7 @@ def striatal_regions() -> dict[str, np.ndarray]:
         "anterior_putamen": putamen & anterior,
         "posterior_putamen": putamen & ~anterior,
     }
+    right["striatum"] = right["caudate"] | putamen
     return {
         f"{name}_{side}": mirrored(mask).copy() if side == "left" else mask
         for name, mask in right.items()
@@ -47,7 +48,7 @@ def striatal_regions() -> dict[str, np.ndarray]:
 
 @cache
 def striatum() -> np.ndarray:
-    return np.any(list(striatal_regions().values()), axis=0)
+    return striatal_regions()["striatum_left"] | striatal_regions()["striatum_right"]
 
 
 @cache

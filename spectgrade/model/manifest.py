@@ -11,7 +11,7 @@ from spectgrade.config import Config
 from spectgrade.errors import SpectgradeError
 from spectgrade.model.calibration import Calibration
 from spectgrade.model.familiarity import Ranges
-from spectgrade.scale import Scale
+from spectgrade.model.norms import Norms
 from spectgrade.storage.files import fingerprint, write_json
 from spectgrade.version import __version__
 
@@ -34,12 +34,23 @@ class Manifest(BaseModel):
     config: Config
     calibration: Calibration
     familiar: Ranges
+    norms: Norms
+    normal: str
+    """The fingerprint of the mean normal crop's file."""
     weights: list[str]
     """The fingerprint of each fold's weights file."""
 
     @property
-    def grade_scale(self) -> Scale:
-        return Scale(self.scale)
+    def interval_note(self) -> str:
+        floors = zip(self.scale, self.calibration.floors, strict=True)
+        rare = " or ".join(name for name, floor in floors if floor == 0)
+        return (
+            rare and f"The interval never rules out {rare}: too few training scans had that grade."
+        )
+
+
+def normal_path(folder: Path) -> Path:
+    return folder / "weights" / "normal.safetensors"
 
 
 def weights_path(folder: Path, fold: int) -> Path:

@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 
 from spectgrade.imaging.preprocessing import PreparedScan
-from spectgrade.imaging.regions import striatal_regions
+from spectgrade.imaging.quantities import RATIO_NAMES, derived_ratios
+from spectgrade.imaging.regions import SIDES, striatal_regions
 from spectgrade.model.calibration import Calibration
 from spectgrade.model.familiarity import unfamiliarity
 from spectgrade.model.manifest import Manifest
-from spectgrade.ordinal.decision import grade_interval, least_amae_grade
+from spectgrade.ordinal.decision import decision_costs, grade_interval, least_cost_grade
 from spectgrade.ordinal.roc import expected_grade
 from spectgrade.storage.csv_output import write_csv
 
@@ -21,7 +22,8 @@ from spectgrade.storage.csv_output import write_csv
 class ScanResult:
     """One row of grades.csv. A refused scan has only a reason.
 
-    `probabilities` holds `p_0`, `p_1`, ..., and `sbr` has keys like "putamen_left".
+    `probabilities` holds `p_0`, `p_1`, ...; `sbr` and `z` have keys like "putamen_left"; and
+    `ratios` has keys like "putamen_to_caudate_left" and "asymmetry_putamen".
     """
 
     scan: str
@@ -34,8 +36,12 @@ class ScanResult:
     grade_low: int | None = None
     grade_high: int | None = None
     sbr: dict[str, float] = field(default_factory=dict)
+    ratios: dict[str, float] = field(default_factory=dict)
+    z: dict[str, float] = field(default_factory=dict)
+    age: float | None = None
     alignment: Literal["as given", "automatic"] | None = None
     reason: str = ""
+    notes: str = ""
     model: str
     trained_on: str
 
@@ -54,14 +60,24 @@ def judged(
     name: str, scan: PreparedScan, log_q: np.ndarray, calibration: Calibration, manifest: Manifest
 ) -> ScanResult:
     probabilities = calibration.probabilities(log_q)
-    grade = int(least_amae_grade(probabilities, np.array(calibration.shares)))
+    grading = manifest.config.grading
+    costs = decision_costs(grading.rule, np.array(calibration.shares), grading.costs)
+    grade = int(least_cost_grade(probabilities, costs))
     low, high = grade_interval(probabilities, np.array(calibration.floors), grade)
     p_abnormal = float(probabilities[1:].sum())
-    reasons = [*scan.cautions, *filter(None, [unfamiliarity(scan, manifest.familiar)])]
-    if (p_abnormal if grade == 0 else 1 - p_abnormal) > manifest.config.grading.review_doubt:
+    unlike = unfamiliarity(scan, manifest.familiar)
+    reasons = list(filter(None, [*scan.cautions, unlike]))
+    if (
+        p_abnormal < grading.review_abnormal_below
+        if grade
+        else p_abnormal > grading.review_normal_above
+    ):
         reasons.append(
             f"Normal or abnormal is in doubt (abnormal: {p_abnormal:.0%}). Read the scan by eye."
         )
+    z_note = (
+        "No z-scores: the scan is unlike the model's." if unlike else manifest.norms.note(scan.age)
+    )
     return ScanResult(
         scan=name,
         status="review" if reasons else "graded",
@@ -73,6 +89,10 @@ def judged(
         grade_low=low,
         grade_high=high,
         sbr=scan.sbr,
+        ratios=derived_ratios(scan.sbr),
+        z={} if unlike else manifest.norms.z_scores(scan.sbr, scan.age),
+        age=scan.age,
+        notes=f"{z_note} {manifest.interval_note}".strip(),
         alignment="automatic" if scan.moved else "as given",
         reason=" ".join(reasons),
         model=manifest.fingerprint,
@@ -86,12 +106,16 @@ def write_grades(path: Path, results: Iterable[ScanResult], n_grades: int) -> No
         *(f"p_{rank}" for rank in range(n_grades)),
         *("p_abnormal", "severity", "grade_low", "grade_high"),
         *(f"sbr_{region}" for region in striatal_regions()),
-        *("alignment", "reason", "model", "trained_on"),
+        *RATIO_NAMES,
+        *(f"z_{name}" for name in [*striatal_regions(), *RATIO_NAMES] if name.endswith(SIDES)),
+        *("age", "alignment", "reason", "notes", "model", "trained_on"),
     ]
     rows = (
         asdict(result)
         | {f"p_{rank}": p for rank, p in enumerate(result.probabilities)}
         | {f"sbr_{region}": sbr for region, sbr in result.sbr.items()}
+        | result.ratios
+        | {f"z_{name}": z for name, z in result.z.items()}
         for result in results
     )
     write_csv(path, columns, rows)

@@ -1,12 +1,29 @@
 """From probabilities to a grade and an interval of grades."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from spectgrade.ordinal.metrics import cost_matrix
 
-def least_amae_grade(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The median of p_k / π_k, which minimises the expected AMAE where grades have shares π."""
-    cumulative = (probabilities / shares).cumsum(axis=-1)
-    return (cumulative < cumulative[..., -1:] / 2).sum(axis=-1)
+
+def decision_costs(rule: str, shares: np.ndarray, costs: Sequence[Sequence[float]]) -> np.ndarray:
+    """The cost, under a rule, of giving each grade (column) to each true grade (row).
+
+    AMAE weighs an error by 1/π of the true grade, so its best grade is the median of p_k / π_k.
+    """
+    if rule == "amae":
+        return cost_matrix(None, len(shares)) / shares[:, None]
+    return 1 - np.eye(len(shares)) if rule == "most-probable" else cost_matrix(costs, len(shares))
+
+
+def least_cost_grade(probabilities: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    return (probabilities @ costs).argmin(axis=-1)
+
+
+def doubt(p_abnormal: np.ndarray, grades: np.ndarray) -> np.ndarray:
+    """The probability that the normal-or-abnormal call is wrong."""
+    return np.where(grades == 0, p_abnormal, 1 - p_abnormal)
 
 
 def conformal_floors(probabilities: np.ndarray, true: np.ndarray, coverage: float) -> np.ndarray:

@@ -1,8 +1,13 @@
 """Writing an evaluation: metrics, ROC figure and table, and the report page."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
 
 from spectgrade.evaluation.summary import Evaluation
+from spectgrade.reports.diagnostic_figures import draw_trust
 from spectgrade.reports.figures import rendered
 from spectgrade.reports.pages import data_uri, write_page
 from spectgrade.reports.roc_figure import draw_roc, question
@@ -12,22 +17,31 @@ from spectgrade.storage.files import write_bytes, write_json
 EVALUATION_FILES = ("metrics.json", "roc.png", "roc.svg", "roc.pdf", "roc.csv", "report.html")
 
 
-def write_evaluation(folder: Path, evaluation: Evaluation) -> None:
+def write_evaluation(
+    folder: Path,
+    evaluation: Evaluation,
+    gallery: Sequence[Mapping[str, Any]],
+    training_figures: Mapping[str, Figure] | None = None,
+) -> None:
     metrics = evaluation.metrics()
     write_json(folder / "metrics.json", metrics)
-    roc_image = None
+    figures = dict(training_figures or {})
+    if (p_abnormal := evaluation.cases.p_abnormal) is not None:
+        figures["trust"] = draw_trust(evaluation, p_abnormal)
+    images = {name: rendered(figure, "svg") for name, figure in figures.items()}
     if evaluation.scores.rocs:
         figure = draw_roc(evaluation.scores.rocs, metrics)
-        images = {kind: rendered(figure, kind) for kind in ("png", "svg", "pdf")}
-        for kind, image in images.items():
+        formats = {kind: rendered(figure, kind) for kind in ("png", "svg", "pdf")}
+        for kind, image in formats.items():
             write_bytes(folder / f"roc.{kind}", image)
         _write_roc_table(folder / "roc.csv", evaluation, metrics["trained_on"])
-        roc_image = data_uri(images["svg"], "image/svg+xml")
+        images["roc"] = formats["svg"]
     write_page(
         folder / "report.html",
         "evaluation.html",
         metrics=metrics,
-        roc_image=roc_image,
+        images={name: data_uri(image, "image/svg+xml") for name, image in images.items()},
+        gallery=gallery,
         excluded=[*evaluation.refused, *evaluation.left_out],
     )
 

@@ -28,8 +28,20 @@ OTHER_METRICS = {
     "spearman": ("Spearman's ρ", "The correlation between the ranks of grades and labels."),
     "mean_cost": ("Mean cost", "The cost of a grade, on average; the MAE unless costs were given."),
     "rps": ("Ranked probability score", "The error of the probabilities: 0 is perfect."),
+    "calibration_error": ("Calibration error", "How far p_abnormal is from the share abnormal."),
     "vus": ("Volume under the ROC surface", "How often one scan of each grade sorts correctly."),
 }
+RULES = {
+    "amae": "The grade given is the one with the least expected error when every grade counts "
+    "equally, so a rare grade needs less probability than a common one.",
+    "most-probable": "The grade given is the most probable one.",
+    "costs": "The grade given is the one with the least expected cost under the chosen costs.",
+}
+
+
+def percent(probability: float) -> str:
+    """Never 0% or 100%, which no calibration set can vouch for."""
+    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
 def simulation_notices(metrics: Mapping[str, Any]) -> list[str]:

@@ -31,7 +31,7 @@ def readings(path: Path) -> Iterator[Rows]:
         raise SpectgradeError(f"{path} is an old or encrypted workbook. Save it as .xlsx or .csv.")
     read = _worksheets if content.startswith(_ZIP_MAGIC) else _delimited
     for rows in read(content, path):
-        yield [[unguarded(cell.strip().strip("\u200b\ufeff")) for cell in row] for row in rows]
+        yield [[unguarded(cell.strip().strip("\0\u200b\ufeff")) for cell in row] for row in rows]
 
 
 def _worksheets(content: bytes, path: Path) -> list[Rows]:

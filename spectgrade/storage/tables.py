@@ -94,11 +94,18 @@ def _field_positions(
     return positions
 
 
+def _is_filler(row: list[str], header: list[str]) -> bool:
+    """A blank row, a repeated header, a comment, a code fence or a spreadsheet's total."""
+    if not any(row) or row == header or _key(row[0]) in ("total", "grandtotal"):
+        return True
+    return row[0].startswith(("#", "```")) and not any(row[1:])
+
+
 def _records(path: Path, rows: Rows, index: int, positions: dict[str, int]) -> list[Record]:
     header = rows[index]
     records = []
     for number, row in enumerate(rows[index + 1 :], start=index + 2):
-        if not any(row) or row == header or (row[0].startswith("#") and not any(row[1:])):
+        if _is_filler(row, header):
             continue
         if any(row[len(header) :]):
             raise SpectgradeError(

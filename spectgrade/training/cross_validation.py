@@ -1,22 +1,30 @@
 """Training one network per fold: together the ensemble, apart an honest evaluation."""
 
+import json
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 import torch
+from torch import nn
 
 from spectgrade.cohort.dataset import Cohort
 from spectgrade.config import Config
 from spectgrade.model.calibration import Calibration
 from spectgrade.model.ensemble import log_probabilities, network_from, weights_of
 from spectgrade.model.familiarity import familiar_ranges
-from spectgrade.model.manifest import Manifest, library_versions, sealed, weights_path
+from spectgrade.model.manifest import Manifest, library_versions, normal_path, sealed, weights_path
+from spectgrade.model.norms import Norms
 from spectgrade.model.results import ScanResult, judged
-from spectgrade.storage.files import fingerprint, write_bytes
+from spectgrade.model.saliency import saliency_map
+from spectgrade.storage.files import fingerprint, write_bytes, write_json
 from spectgrade.tasks import Progress
+from spectgrade.training.history import History
 from spectgrade.training.loop import fit_network
+
+_MAPPED_PER_GRADE = 12
 
 
 @dataclass(frozen=True)
@@ -24,24 +32,21 @@ class CrossValidation:
     cohort: Cohort
     fold_of: np.ndarray
     config: Config
+    folder: Path
+    device: torch.device
 
-    def run(
-        self, folder: Path, device: torch.device, progress: Progress
-    ) -> tuple[Manifest, list[ScanResult]]:
-        """The model and its out-of-fold grades. Folds whose weights are in `folder` are kept."""
+    def train(self, progress: Progress) -> None:
+        """Folds whose weights are in the folder already are kept."""
+        for fold in self._folds:
+            if not weights_path(self.folder, fold).exists():
+                self._train_fold(fold, progress)
+        write_bytes(normal_path(self.folder), safetensors.numpy.save({"crop": self._normal_crop}))
+
+    def manifest(self) -> Manifest:
         cohort = self.cohort
-        log_q = np.empty((len(cohort.scans), len(cohort.scale)))
-        fingerprints = []
-        for fold in range(self.config.training.folds):
-            path = weights_path(folder, fold)
-            if not path.exists():
-                write_bytes(path, self._train_fold(fold, device, progress))
-            weights = path.read_bytes()
-            fingerprints.append(fingerprint(weights))
-            network = network_from(weights, self.config, len(cohort.scale), device)
-            for index in np.flatnonzero(self.fold_of == fold):
-                log_q[index] = log_probabilities([network], cohort.scans[index].crop)
-        manifest = sealed(
+        normal = np.flatnonzero(cohort.ranks == 0)
+        one_each = normal[np.unique(cohort.patients[normal], return_index=True)[1]]
+        return sealed(
             Manifest(
                 scale=cohort.scale.names,
                 trained_on="simulated" if cohort.simulated else "user data",
@@ -49,42 +54,95 @@ class CrossValidation:
                 data_fingerprint=cohort.fingerprint,
                 versions=library_versions(),
                 config=self.config,
-                calibration=self._calibrate(log_q, cohort.ranks),
+                calibration=self._calibrate(self.fold_of >= 0),
                 familiar=familiar_ranges(cohort.scans),
-                weights=fingerprints,
+                norms=Norms.fit([cohort.scans[index] for index in one_each]),
+                normal=fingerprint(normal_path(self.folder).read_bytes()),
+                weights=list(map(fingerprint, self._weights)),
             )
         )
-        return manifest, self._out_of_fold_results(log_q, manifest)
 
-    def _train_fold(self, fold: int, device: torch.device, progress: Progress) -> bytes:
-        kept = np.flatnonzero(self.fold_of != fold)
+    def out_of_fold_results(self, manifest: Manifest) -> list[ScanResult]:
+        """Each fold is calibrated on the other folds, never on its own labels."""
+        calibrations = [self._calibrate(self.fold_of != fold) for fold in self._folds]
+        return [
+            judged(file.name, scan, log_q, calibrations[fold], manifest)
+            for file, scan, log_q, fold in zip(
+                self.cohort.files, self.cohort.scans, self._log_q, self.fold_of, strict=True
+            )
+        ]
+
+    def histories(self) -> list[list[dict[str, float]]]:
+        return [json.loads(self._history_path(fold).read_bytes()) for fold in self._folds]
+
+    def saliency_by_grade(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each grade's mean crop and mean out-of-fold occlusion map, over a sample of its scans."""
+        rng, means = np.random.default_rng(self.config.training.seed), []
+        for grade in range(len(self.cohort.scale)):
+            sample = rng.permutation(np.flatnonzero(self.cohort.ranks == grade))[:_MAPPED_PER_GRADE]
+            crops = self._crops(sample)
+            maps = [
+                saliency_map("occlusion", [self._networks[fold]], crop, self._normal_crop)
+                for crop, fold in zip(crops, self.fold_of[sample], strict=True)
+            ]
+            means.append((crops.mean(axis=0), np.mean(maps, axis=0)))
+        return means
+
+    def _train_fold(self, fold: int, progress: Progress) -> None:
+        kept, held = (np.flatnonzero(part) for part in (self.fold_of != fold, self.fold_of == fold))
+        history = History(self._crops(held), self.cohort.ranks[held])
+
+        def on_step(network: nn.Module, loss: float, step: int, steps: int) -> None:
+            history.record(network, loss, step, steps)
+            progress(f"Training fold {fold + 1} of {len(self._folds)}", step, steps)
+
         network = fit_network(
             [self.cohort.scans[index] for index in kept],
             self.cohort.ranks[kept],
             len(self.cohort.scale),
             self.config,
-            device,
+            self.device,
             # A stream of its own, so that a resumed run equals an unbroken one.
             np.random.default_rng([self.config.training.seed, fold + 1]),
-            partial(progress, f"Training fold {fold + 1} of {self.config.training.folds}"),
+            on_step,
         )
-        return weights_of(network)
+        write_json(self._history_path(fold), history.points)
+        write_bytes(weights_path(self.folder, fold), weights_of(network))
 
-    def _calibrate(self, log_q: np.ndarray, ranks: np.ndarray) -> Calibration:
-        rebalanced = self.config.rebalancing.method != "none"
-        coverage = self.config.grading.coverage
-        return Calibration.fit(log_q, ranks, rebalanced=rebalanced, coverage=coverage)
+    def _calibrate(self, rows: np.ndarray) -> Calibration:
+        return Calibration.fit(
+            self._log_q[rows],
+            self.cohort.ranks[rows],
+            rebalanced=self.config.rebalancing.method != "none",
+            coverage=self.config.grading.coverage,
+        )
 
-    def _out_of_fold_results(self, log_q: np.ndarray, manifest: Manifest) -> list[ScanResult]:
-        """Each fold is calibrated on the other folds, never on its own labels."""
-        cohort = self.cohort
-        calibrations = [
-            self._calibrate(log_q[self.fold_of != fold], cohort.ranks[self.fold_of != fold])
-            for fold in range(self.config.training.folds)
-        ]
-        return [
-            judged(file.name, scan, scan_log_q, calibrations[fold], manifest)
-            for file, scan, scan_log_q, fold in zip(
-                cohort.files, cohort.scans, log_q, self.fold_of, strict=True
-            )
-        ]
+    @property
+    def _folds(self) -> range:
+        return range(self.config.training.folds)
+
+    def _history_path(self, fold: int) -> Path:
+        return self.folder / "evaluation" / "curves" / f"fold-{fold + 1}.json"
+
+    def _crops(self, rows: np.ndarray) -> np.ndarray:
+        return np.stack([self.cohort.scans[row].crop for row in rows])
+
+    @cached_property
+    def _normal_crop(self) -> np.ndarray:
+        mean = self._crops(np.flatnonzero(self.cohort.ranks == 0)).mean(axis=0)
+        return (mean + mean[::-1]) / 2
+
+    @cached_property
+    def _weights(self) -> list[bytes]:
+        return [weights_path(self.folder, fold).read_bytes() for fold in self._folds]
+
+    @cached_property
+    def _networks(self) -> list[nn.Module]:
+        n_grades = len(self.cohort.scale)
+        return [network_from(one, self.config, n_grades, self.device) for one in self._weights]
+
+    @cached_property
+    def _log_q(self) -> np.ndarray:
+        """What each scan's own fold's network, which never saw it, makes of it."""
+        pairs = zip(self.cohort.scans, self.fold_of, strict=True)
+        return np.array([log_probabilities([self._networks[f]], scan.crop) for scan, f in pairs])

@@ -28,7 +28,7 @@ def fit_network(
     config: Config,
     device: torch.device,
     rng: np.random.Generator,
-    on_step: Callable[[int, int], None],
+    on_step: Callable[[nn.Module, float, int, int], None],
 ) -> nn.Module:
     """Runs a fixed schedule with no early stopping, so no held-out scan shapes the network."""
     settings = config.training
@@ -57,7 +57,7 @@ def fit_network(
             nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM)
             optimiser.step()
             schedule.step()
-            on_step(step + 1, steps)
+            on_step(network, loss.item(), step + 1, steps)
     return network.eval()
 
 

@@ -34,7 +34,7 @@ def demo(
     if pending(new, "simulate"):
         simulate(new, scans=_NEW_SCANS, seed=2, progress=progress)
     if pending(grades, "grade"):
-        grade(model, new, grades, progress=progress)
+        grade(model, new, grades, reports=True, progress=progress)
     metrics = evaluate(grades / "grades.csv", new / "labels.csv", evaluation, overwrite=True)
     folder.finish()
     return metrics

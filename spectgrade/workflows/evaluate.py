@@ -1,8 +1,10 @@
 """`spectgrade evaluate`."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,14 @@ from numpy.typing import ArrayLike
 
 from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
 from spectgrade.cohort.joining import join_labels
-from spectgrade.cohort.labels import read_labels
+from spectgrade.cohort.labels import Label, read_labels
 from spectgrade.errors import SpectgradeError, first_few
 from spectgrade.evaluation.predictions import read_predictions
 from spectgrade.evaluation.summary import Evaluation
+from spectgrade.imaging.discovery import ScanFile, find_scans
 from spectgrade.ordinal.metrics import cost_matrix
 from spectgrade.reports.evaluation_files import EVALUATION_FILES, write_evaluation
+from spectgrade.reports.gallery import worst_errors
 from spectgrade.scale import Scale
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.output import OutputFolder
@@ -78,6 +82,16 @@ def evaluate(
     metrics = evaluation.metrics()
     if folder:
         folder.begin(metrics)
-        write_evaluation(folder.path, evaluation)
+        write_evaluation(
+            folder.path, evaluation, worst_errors(evaluation, partial(_beside, Path(labels)))
+        )
         folder.finish()
     return metrics
+
+
+def _beside(table: Path, scan: str, label: Label) -> ScanFile | None:
+    """The scan, if the label table lies in its data folder."""
+    for name in (scan, label.scan):
+        if os.path.isfile(table.parent / name):  # noqa: PTH113 - Path's raises on overlong names.
+            return find_scans([table.parent / name]).scans[0]
+    return None

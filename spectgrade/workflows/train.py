@@ -1,30 +1,28 @@
 """`spectgrade train`."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from spectgrade.cohort.dataset import Cohort
 from spectgrade.cohort.folds import assign_folds
 from spectgrade.cohort.loading import DataSet
 from spectgrade.config import load_config
-from spectgrade.evaluation.predictions import Prediction
-from spectgrade.evaluation.summary import Evaluation
 from spectgrade.model.manifest import MANIFEST_NAME, write_manifest
-from spectgrade.model.results import ScanResult, write_grades
 from spectgrade.networks.device import choose_device
+from spectgrade.ordinal.frontier import frontier_distribution
 from spectgrade.ordinal.metrics import cost_matrix
-from spectgrade.reports.evaluation_files import write_evaluation
-from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.cross_validation import CrossValidation
+from spectgrade.workflows.training_report import CARD_NAME, report_training
 
-_MODEL_FILES = (MANIFEST_NAME, "config.toml", "weights", "evaluation")
+log = logging.getLogger(__name__)
+
+_MODEL_FILES = (MANIFEST_NAME, CARD_NAME, "config.toml", "weights", "evaluation")
 
 
 def train(
@@ -59,6 +57,9 @@ def train(
         settings = {**(settings or {}), "training.seed": seed}
     recipe, chosen_device = load_config(config, settings), choose_device(device)
     source = DataSet.at(data, labels, scale, convention)
+    # Settings that only their users can judge are tried now, not after the scans are read.
+    cost_matrix(recipe.grading.costs or None, len(source.scale))
+    frontier_distribution(recipe.rebalancing.frontier, recipe.rebalancing.quantiles)
     folder = OutputFolder(Path(out), "train", _MODEL_FILES, overwrite)
     folder.check(inputs=[*source.paths, Path(config)])
     folds = recipe.training.folds
@@ -68,51 +69,12 @@ def train(
     stored = recipe.model_dump(mode="json")
     folder.begin([cohort.fingerprint, cohort.scale.names, stored])
     write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
-    manifest, results = CrossValidation(cohort, fold_of, recipe).run(
-        folder.path, chosen_device, progress
-    )
-    evaluation = _evaluate_out_of_fold(cohort, results, recipe.training.seed)
-    write_evaluation(folder.path / "evaluation", evaluation)
-    write_grades(folder.path / "evaluation/grades.csv", results, len(cohort.scale))
-    write_csv(
-        folder.path / "evaluation/folds.csv",
-        ("scan", "grade", "patient", "fold"),
-        (
-            {"scan": file.name, "grade": label.rank, "patient": label.patient, "fold": fold + 1}
-            for file, label, fold in zip(cohort.files, cohort.labels, fold_of, strict=True)
-        ),
-    )
-    write_csv(
-        folder.path / "evaluation/findings.csv",
-        ("scan", "status", "reason"),
-        map(asdict, cohort.findings),
-    )
+    run = CrossValidation(cohort, fold_of, recipe, folder.path, chosen_device)
+    run.train(progress)
+    manifest = run.manifest()
+    for note in filter(None, [manifest.interval_note, manifest.norms.shortage]):
+        log.warning(note)
+    metrics = report_training(run, manifest, source.convention)
     write_manifest(folder.path, manifest)
     folder.finish()
-    return evaluation.metrics()
-
-
-def _evaluate_out_of_fold(cohort: Cohort, results: list[ScanResult], seed: int) -> Evaluation:
-    pairs = [
-        (
-            Prediction(
-                result.scan,
-                result.grade,
-                result.probabilities,
-                result.status == "review",
-                result.model,
-                result.trained_on,
-            ),
-            label,
-        )
-        for result, label in zip(results, cohort.labels, strict=True)
-    ]
-    return Evaluation.of(
-        pairs,
-        cohort.scale,
-        refused=[finding for finding in cohort.findings if finding.status == "refused"],
-        left_out=[finding for finding in cohort.findings if finding.status == "skipped"],
-        costs=cost_matrix(None, len(cohort.scale)),
-        seed=seed,
-        out_of_fold=True,
-    )
+    return metrics

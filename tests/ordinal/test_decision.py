@@ -3,7 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spectgrade.ordinal.decision import conformal_floors, grade_interval, least_amae_grade
+from spectgrade.ordinal.decision import (
+    conformal_floors,
+    decision_costs,
+    grade_interval,
+    least_cost_grade,
+)
 
 weights = st.lists(st.floats(0.01, 1), min_size=5, max_size=5).map(lambda w: np.divide(w, sum(w)))
 
@@ -11,7 +16,9 @@ weights = st.lists(st.floats(0.01, 1), min_size=5, max_size=5).map(lambda w: np.
 @given(weights, weights)
 def test_no_grade_has_a_lower_expected_amae(probabilities, shares):
     risks = [sum(probabilities / shares * abs(np.arange(5) - grade)) for grade in range(5)]
-    assert risks[least_amae_grade(probabilities, shares)] == pytest.approx(min(risks))
+    grade = least_cost_grade(probabilities, decision_costs("amae", shares, ()))
+    median = np.searchsorted(np.cumsum(probabilities / shares), sum(probabilities / shares) / 2)
+    assert risks[grade] == pytest.approx(min(risks)) == pytest.approx(risks[median])
 
 
 def test_floors_cover_each_grade_even_when_probabilities_are_wrong():

@@ -1,0 +1,62 @@
+"""Whether saliency finds one-sided lesions, and what a report costs."""
+
+import numpy as np
+import torch
+import workbench
+
+from spectgrade.imaging.loading import in_mni
+from spectgrade.imaging.preprocessing import prepare
+from spectgrade.model.trained import TrainedModel
+from spectgrade.simulation.disease import draw_patients
+from spectgrade.simulation.examination import examine
+from spectgrade.simulation.sites import SITES
+
+LESIONS = 60
+REPORTED = 50
+
+
+def one_sided_lesions(model: TrainedModel):
+    """Simulated normals, one of whose posterior putamina loses 30 to 70% of its binding."""
+    rng = np.random.default_rng(14)
+    for index, patient in enumerate(draw_patients([LESIONS, 0, 0, 0], rng)):
+        loss, affected = rng.uniform(0.3, 0.7), patient.binding[patient.worse_side]
+        affected["posterior_putamen"] *= 1 - loss
+        affected["anterior_putamen"] *= 1 - 0.6 * loss
+        scan, _ = examine(patient, SITES[index % len(SITES)], rng, native=False)
+        yield patient.worse_side, prepare(in_mni(scan), model.manifest.config.preprocessing)
+
+
+def main() -> None:
+    folder = workbench.model()
+    model, shuffled = TrainedModel(folder, "cpu"), TrainedModel(folder, "cpu")
+    torch.manual_seed(0)
+    for network in shuffled._networks:
+        for layer in network.modules():
+            getattr(layer, "reset_parameters", lambda: None)()
+    lesions = list(one_sided_lesions(model))
+    for method in ("occlusion", "grad-cam"):
+        hits, likeness = [], []
+        for side, scan in lesions:
+            evidence = model.saliency(scan, method)
+            x = np.unravel_index(evidence.argmax(), evidence.shape)[0] - (len(evidence) - 1) / 2
+            hits.append(x < 0 if side == "left" else x > 0)
+            other = shuffled.saliency(scan, method)
+            likeness.append(
+                np.corrcoef(evidence.ravel(), other.ravel())[0, 1] if other.any() else 0
+            )
+        print(
+            f"{method} (simulated): peak on the affected side in {np.mean(hits):.0%}; "
+            f"median correlation with random weights' map {np.median(likeness):.2f}"
+        )
+
+    data, out = workbench.cohort("reported", scans=REPORTED, seed=15), workbench.WORK / "reports"
+    plain, full = (
+        workbench.timed("grade", folder, data, "--out", out, "--overwrite", *flags)["seconds"]
+        for flags in ([], ["--reports"])
+    )
+    largest = max(page.stat().st_size for page in out.glob("reports/*"))
+    print(f"a report: {(full - plain) / REPORTED:.2f} s, at most {largest / 1e6:.2f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""What is normal, going by a model's own grade-0 scans."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from spectgrade.imaging.preprocessing import PreparedScan
+from spectgrade.imaging.quantities import derived_ratios
+from spectgrade.imaging.regions import SIDES
+
+LEAST_NORMALS = 20
+_LEAST_AGE_SPAN = 15
+_AGE_REACH = 10
+"""Years beyond the normals' ages over which their trend is still believed."""
+
+
+class Trend(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    intercept: float
+    per_year: float
+    sd: float
+
+    @classmethod
+    def fit(cls, values: np.ndarray, ages: np.ndarray | None) -> Self:
+        design = np.ones((len(values), 1)) if ages is None else np.c_[np.ones(len(values)), ages]
+        line = np.linalg.lstsq(design, values)[0]
+        sd = (values - design @ line).std(ddof=len(line))
+        return cls(intercept=line[0], per_year=line[1:].sum(), sd=max(sd, 1e-6))
+
+    def expected(self, age: float) -> float:
+        return self.intercept + self.per_year * age
+
+
+class Norms(BaseModel):
+    """Left and right are pooled. Trends are keyed by measure, like "putamen"."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    patients: int
+    any_age: dict[str, Trend] = {}
+    by_age: dict[str, Trend] = {}
+    ages: tuple[float, float] | None = None
+
+    @classmethod
+    def fit(cls, normals: Sequence[PreparedScan]) -> Self:
+        """`normals` holds one scan per patient."""
+        if len(normals) < LEAST_NORMALS:
+            return cls(patients=len(normals))
+        aged = [scan for scan in normals if scan.age is not None]
+        ages = np.array([scan.age for scan in aged])
+        if len(aged) < LEAST_NORMALS or np.ptp(ages) < _LEAST_AGE_SPAN:
+            return cls(patients=len(normals), any_age=_trends(normals, by_age=False))
+        return cls(
+            patients=len(normals),
+            any_age=_trends(normals, by_age=False),
+            by_age=_trends(aged, by_age=True),
+            ages=(ages.min(), ages.max()),
+        )
+
+    def covers(self, age: float | None) -> bool:
+        if age is None or self.ages is None:
+            return False
+        return self.ages[0] - _AGE_REACH <= age <= self.ages[1] + _AGE_REACH
+
+    def z_scores(self, sbr: Mapping[str, float], age: float | None) -> dict[str, float]:
+        trends, measured = self.by_age if self.covers(age) else self.any_age, _measures(sbr)
+        return {
+            name: (measured[name] - trend.expected(age or 0)) / trend.sd
+            for measure, trend in trends.items()
+            for name in (f"{measure}_{side}" for side in SIDES)
+            if name in measured
+        }
+
+    @property
+    def shortage(self) -> str:
+        if self.any_age:
+            return ""
+        return f"No z-scores: the model has {self.patients} normals, and they need {LEAST_NORMALS}."
+
+    def note(self, age: float | None) -> str:
+        if self.shortage or self.covers(age):
+            return self.shortage
+        why = (
+            "the scan's age is unknown"
+            if age is None
+            else "the model has too few normals of this age"
+        )
+        return f"The z-scores are not adjusted for age: {why}."
+
+
+def _measures(sbr: Mapping[str, float]) -> dict[str, float]:
+    return {**sbr, **derived_ratios(sbr)}
+
+
+def _trends(scans: Sequence[PreparedScan], *, by_age: bool) -> dict[str, Trend]:
+    points: dict[str, list[tuple[float, float]]] = {}
+    for scan in scans:
+        for name, value in _measures(scan.sbr).items():
+            measure, _, side = name.rpartition("_")
+            if side in SIDES:
+                points.setdefault(measure, []).append((value, scan.age or 0))
+    columns = {measure: np.array(pairs).T for measure, pairs in points.items()}
+    return {
+        measure: Trend.fit(values, ages if by_age else None)
+        for measure, (values, ages) in columns.items()
+        if len(values) >= 2 * LEAST_NORMALS
+    }

@@ -1,0 +1,63 @@
+"""The one-page report of a scan."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spectgrade.imaging.loading import AlignedScan
+from spectgrade.model.manifest import Manifest
+from spectgrade.model.results import ScanResult
+from spectgrade.reports import brain_images
+from spectgrade.reports.pages import write_page
+
+_VIEWER_MM = range(-24, 41, 4)
+# A map weaker than this is drawn faintly, so that a normal scan's noise is not made to glow.
+_FULL_SALIENCY = {"occlusion": 1.0, "grad-cam": 1e-9}
+_NOTABLE_ASYMMETRY = 15
+
+
+def write_scan_page(
+    path: Path,
+    result: ScanResult,
+    manifest: Manifest,
+    scan: AlignedScan | None = None,
+    saliency: tuple[str, np.ndarray] | None = None,
+    *,
+    show_name: bool = False,
+) -> None:
+    """A refused scan has no `scan` or `saliency`, and its page gives only the reason."""
+    details: dict[str, Any] = {"patient_name": ""}
+    if scan and saliency:
+        method, evidence = saliency
+        strengths = evidence / max(evidence.max(), _FULL_SALIENCY[method])
+        strengths = brain_images.saliency_on_mni(strengths, manifest.config.preprocessing)
+        details = {
+            "patient_name": scan.volume.patient_name if show_name else "",
+            "grid": scan.grid,
+            "sides_known": scan.volume.sides_known,
+            "lower_side": _lower_side(result) if scan.volume.sides_known else "",
+            "saliency_method": method,
+            "slab": _view(scan, strengths, *brain_images.SLAB_MM),
+            "slices": [_view(scan, strengths, z, z) for z in _VIEWER_MM],
+            "colour_bar": brain_images.colour_bar(),
+            "sbr_scale": brain_images.SBR_SCALE,
+        }
+    write_page(path, "scan.html", result=result, model=manifest, **details)
+
+
+def _view(scan: AlignedScan, strengths: np.ndarray, low_mm: int, high_mm: int) -> dict[str, Any]:
+    stack = brain_images.slices(low_mm, high_mm)
+    return {
+        "low": low_mm,
+        "high": high_mm,
+        "uptake": brain_images.uptake_image(scan.volume.voxels[..., stack]),
+        "saliency": brain_images.saliency_image(strengths[..., stack]),
+        "regions": brain_images.region_outlines(low_mm, high_mm),
+    }
+
+
+def _lower_side(result: ScanResult) -> str:
+    if not result.grade or result.ratios.get("asymmetry_putamen", 0) < _NOTABLE_ASYMMETRY:
+        return ""
+    return "left" if result.sbr["putamen_left"] < result.sbr["putamen_right"] else "right"

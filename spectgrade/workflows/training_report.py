@@ -1,0 +1,67 @@
+"""What `train` writes about a model: its out-of-fold evaluation and its card."""
+
+from dataclasses import asdict
+from typing import Any
+
+from spectgrade.cohort.dataset import Cohort
+from spectgrade.evaluation.predictions import Prediction
+from spectgrade.evaluation.summary import Evaluation
+from spectgrade.imaging.laterality import Convention
+from spectgrade.model.manifest import Manifest
+from spectgrade.model.results import ScanResult, write_grades
+from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.reports.diagnostic_figures import draw_cohort_saliency, draw_training
+from spectgrade.reports.evaluation_files import write_evaluation
+from spectgrade.reports.gallery import worst_errors
+from spectgrade.reports.pages import write_page
+from spectgrade.storage.csv_output import write_csv
+from spectgrade.training.cross_validation import CrossValidation
+
+CARD_NAME = "model-card.html"
+
+
+def report_training(
+    run: CrossValidation, manifest: Manifest, convention: Convention | None
+) -> dict[str, Any]:
+    cohort, folder = run.cohort, run.folder / "evaluation"
+    results = run.out_of_fold_results(manifest)
+    evaluation = Evaluation.of(
+        list(zip(map(_prediction, results), cohort.labels, strict=True)),
+        cohort.scale,
+        refused=[finding for finding in cohort.findings if finding.status == "refused"],
+        left_out=[finding for finding in cohort.findings if finding.status == "skipped"],
+        costs=cost_matrix(run.config.grading.costs or None, len(cohort.scale)),
+        seed=run.config.training.seed,
+        out_of_fold=True,
+    )
+    files = {file.name: file for file in cohort.files}
+    crop_mm = run.config.preprocessing.crop_mm
+    figures = {
+        "training": draw_training(run.histories()),
+        "saliency": draw_cohort_saliency(run.saliency_by_grade(), crop_mm, cohort.scale.names),
+    }
+    gallery = worst_errors(evaluation, lambda scan, _: files[scan], convention)
+    write_evaluation(folder, evaluation, gallery, figures)
+    write_grades(folder / "grades.csv", results, len(cohort.scale))
+    write_csv(folder / "folds.csv", ("scan", "grade", "patient", "fold"), _folds(cohort, run))
+    write_csv(folder / "findings.csv", ("scan", "status", "reason"), map(asdict, cohort.findings))
+    metrics = evaluation.metrics()
+    warnings = [finding.reason for finding in cohort.findings if not finding.scan]
+    write_page(
+        run.folder / CARD_NAME, "card.html", model=manifest, metrics=metrics, warnings=warnings
+    )
+    return metrics
+
+
+def _prediction(result: ScanResult) -> Prediction:
+    review = result.status == "review"
+    return Prediction(
+        result.scan, result.grade, result.probabilities, review, result.model, result.trained_on
+    )
+
+
+def _folds(cohort: Cohort, run: CrossValidation) -> list[dict[str, object]]:
+    return [
+        {"scan": file.name, "grade": label.rank, "patient": label.patient, "fold": fold + 1}
+        for file, label, fold in zip(cohort.files, cohort.labels, run.fold_of, strict=True)
+    ]
