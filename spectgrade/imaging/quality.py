@@ -60,7 +60,7 @@ _REFERENCE_SEEN = _Rule(
     "the whole head.",
 )
 _STRIATUM_STANDS_OUT = _Rule(
-    1.25,
+    1.15,
     0.7,
     "The striatum hardly stands out ({:.0%} of the brain's peak elsewhere). That is extreme loss, "
     "another tracer, or a wrong orientation: check which.",

@@ -51,6 +51,6 @@ def unfamiliarity(scan: PreparedScan, ranges: Ranges) -> str:
     if not (stated := ", and ".join(filter(None, differences))):
         return ""
     return (
-        f"The scan is unlike the training scans: {stated}. Read it by eye, and train on scans "
+        f"The scan is unlike the training scans: {stated}. Check it, and train on scans "
         "from this camera and protocol."
     )

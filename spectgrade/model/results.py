@@ -63,7 +63,7 @@ def judged(
     grading = manifest.config.grading
     costs = decision_costs(grading.rule, np.array(calibration.shares), grading.costs)
     grade = int(least_cost_grade(probabilities, costs))
-    low, high = grade_interval(probabilities, np.array(calibration.floors), grade)
+    low, high = grade_interval(probabilities, np.array(calibration.floors), grade, grading.coverage)
     p_abnormal = float(probabilities[1:].sum())
     unlike = unfamiliarity(scan, manifest.familiar)
     reasons = list(filter(None, [*scan.cautions, unlike]))
@@ -76,7 +76,9 @@ def judged(
             f"Normal or abnormal is in doubt (abnormal: {p_abnormal:.0%}). Read the scan by eye."
         )
     z_note = (
-        "No z-scores: the scan is unlike the model's." if unlike else manifest.norms.note(scan.age)
+        "No z-scores: the scan is unlike the model's normals."
+        if unlike
+        else manifest.norms.note(scan.age)
     )
     return ScanResult(
         scan=name,

@@ -48,12 +48,19 @@ def _occlusion(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> T
 
 
 def _grad_cam(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> Tensor:
+    """Grad-CAM on the activations' departure from those of the mean normal scan.
+
+    On raw activations it can only mark uptake that is there, and so marks the healthy side.
+    The gradients are not averaged over space either, since the dense layer weighs each place apart.
+    """
     maps = []
     for network in networks:
         hooked: Any = copy.deepcopy(network)  # MONAI never removes its hooks.
         cam = GradCAM(_Severity([hooked]).eval(), f"networks.0.backbone.{hooked.backbone.last_map}")
-        coarse = cam.compute_map(crop[None, None], class_idx=0).detach()
-        maps.append(hooked.backbone.onto_crop(coarse))
+        usual = cam.nn_module(normal[None, None].requires_grad_(), class_idx=0)[1][0]
+        _, (seen,), (gradient,) = cam.nn_module(crop[None, None].requires_grad_(), class_idx=0)
+        coarse = (gradient * (seen - usual)).sum(dim=1, keepdim=True)
+        maps.append(hooked.backbone.onto_crop(coarse.detach()))
     return torch.stack(maps).mean(0)
 
 

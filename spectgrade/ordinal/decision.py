@@ -39,7 +39,12 @@ def conformal_floors(probabilities: np.ndarray, true: np.ndarray, coverage: floa
     return floors
 
 
-def grade_interval(probabilities: np.ndarray, floors: np.ndarray, grade: int) -> tuple[int, int]:
-    """The shortest run of grades that holds `grade` and every grade that reaches its floor."""
-    plausible = [grade, *np.flatnonzero(probabilities >= floors).tolist()]
+def grade_interval(
+    probabilities: np.ndarray, floors: np.ndarray, grade: int, coverage: float
+) -> tuple[int, int]:
+    """The shortest run of grades that holds `grade` and every grade that reaches its floor.
+
+    A common grade's floor can be near 1, so one likelier than 1 - coverage is kept as well.
+    """
+    plausible = [grade, *np.flatnonzero(probabilities >= floors.clip(max=1 - coverage)).tolist()]
     return min(plausible), max(plausible)

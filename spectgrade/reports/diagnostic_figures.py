@@ -72,7 +72,7 @@ def draw_cohort_saliency(
     x, y, z = crop_mm
     strongest = max(evidence.max() for _, evidence in maps) or 1
     with house_style():
-        figure = Figure(figsize=(10.5, 4.8))
+        figure = Figure(figsize=(10.5, 4.2))
         heights = [np.ptp(y), np.ptp(z)]
         grid = figure.subplots(2, len(maps), squeeze=False, height_ratios=heights)
         for column, (crop, evidence), name in zip(grid.T, maps, names, strict=True):

@@ -34,4 +34,11 @@ def test_a_grade_too_rare_to_calibrate_is_never_ruled_out():
     true = np.repeat([0, 1, 2], [9, 9, 8])
     floors = conformal_floors(np.eye(3)[true] * 0.7 + 0.1, true, 0.9)
     assert floors.tolist() == pytest.approx([0.8, 0.8, 0])
-    assert grade_interval(np.array([0.99, 0.01, 0]), floors, 0) == (0, 2)
+    assert grade_interval(np.array([0.99, 0.01, 0]), floors, 0, 0.9) == (0, 2)
+
+
+def test_a_likely_grade_stays_in_the_interval_whatever_its_floor():
+    assert grade_interval(np.array([0.3, 0.68, 0.02]), np.array([0.87, 0.05, 0.1]), 1, 0.9) == (
+        0,
+        1,
+    )

@@ -107,3 +107,26 @@ def test_an_interrupted_batch_keeps_its_rows(model, cohort, tmp_path):
     resumed = spectgrade.grade(model, cohort, tmp_path, progress=lambda *step: totals.add(step[2]))
     assert totals == {8}
     assert resumed == spectgrade.grade(model, cohort)
+
+
+def test_the_decision_rule_is_a_setting(model, cohort):
+    scans = scans_of(cohort, 0)[:3] + scans_of(cohort, 2)[:3]
+    for result in spectgrade.grade(model, scans, settings={"grading.rule": "most-probable"}):
+        assert result.grade == np.argmax(result.probabilities)
+    only_severe_is_free = {"grading.rule": "costs", "grading.costs": [[1, 1, 1, 0]] * 4}
+    results = spectgrade.grade(model, scans, settings=only_severe_is_free)
+    assert {(result.grade, result.grade_high) for result in results} == {(3, 3)}
+    assert "Normal or abnormal is in doubt" in results[0].reason
+    with pytest.raises(spectgrade.SpectgradeError, match="fixed in training"):
+        spectgrade.grade(model, scans, settings={"network.link": "probit"})
+
+
+def test_ages_come_from_a_table_and_small_models_say_what_they_lack(model, cohort, tmp_path):
+    scan = shutil.copy(scans_of(cohort, 0)[0], tmp_path / "007.nii.gz")
+    (tmp_path / "labels.csv").write_text("ID;Age (years)\n7;61,5")
+    assert spectgrade.grade(model, scan)[0].age is None
+    assert spectgrade.grade(model, scan, ages=tmp_path / "labels.csv")[0].age == 61.5
+    (result,) = spectgrade.grade(model, tmp_path)
+    assert (result.age, result.z) == (61.5, {})
+    assert "No z-scores" in result.notes
+    assert "never rules out mild or moderate or severe" in result.notes

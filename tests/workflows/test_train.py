@@ -9,7 +9,7 @@ from tests.helpers import TINY, Stop, read_rows, stop_at, write_rows
 
 
 def weights(model):
-    return [path.read_bytes() for path in sorted(model.glob("weights/*"))]
+    return [path.read_bytes() for path in sorted(model.glob("weights/fold-*"))]
 
 
 def test_the_model_has_learned_the_order(model, cohort):

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from spectgrade.imaging.preprocessing import PreparedScan
+from spectgrade.imaging.quantities import derived_ratios
+from spectgrade.imaging.regions import striatal_regions
+from spectgrade.model.norms import Norms
+
+
+def sbr(value):
+    return dict.fromkeys(striatal_regions(), value)
+
+
+def normals(ages, values):
+    return [
+        PreparedScan(np.empty(0), sbr(value), "acquired", (), False, {}, age)
+        for age, value in zip(ages, values, strict=True)
+    ]
+
+
+AGES = np.linspace(45, 85, 400)
+VALUES = np.random.default_rng(0).normal(3 - 0.012 * AGES, 0.2)
+
+
+def test_z_scores_follow_a_regression_on_age():
+    norms, line = Norms.fit(normals(AGES, VALUES)), stats.linregress(AGES, VALUES)
+    sd = np.std(VALUES - line.intercept - line.slope * AGES, ddof=2)
+    expected = (1.7 - line.intercept - line.slope * 80) / sd
+    assert norms.z_scores(sbr(1.7), 80)["putamen_left"] == pytest.approx(expected, rel=0.01)
+    assert norms.note(80) == ""
+
+
+@pytest.mark.parametrize("age", [None, 20])
+def test_without_a_usable_age_they_are_unadjusted_and_say_so(age):
+    norms = Norms.fit(normals(AGES, VALUES))
+    expected = (1.7 - VALUES.mean()) / VALUES.std(ddof=1)
+    assert norms.z_scores(sbr(1.7), age)["caudate_right"] == pytest.approx(expected, rel=0.01)
+    assert "not adjusted" in norms.note(age)
+
+
+def test_too_few_normals_give_a_note_instead():
+    norms = Norms.fit(normals(AGES[:19], VALUES[:19]))
+    assert norms.z_scores(sbr(1.7), 60) == {}
+    assert "19 normals" in norms.note(60)
+
+
+def test_derived_ratios_are_left_out_where_unstable():
+    ratios = derived_ratios(sbr(2.0) | {"putamen_left": 1.0})
+    assert ratios["asymmetry_putamen"] == pytest.approx(200 / 3)
+    assert (ratios["putamen_to_caudate_left"], ratios["putamen_to_caudate_right"]) == (0.5, 1)
+    assert derived_ratios(sbr(0.02)) == {}

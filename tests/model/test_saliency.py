@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+import torch
+
+from spectgrade.imaging.loading import in_mni
+from spectgrade.imaging.preprocessing import prepare
+from spectgrade.model.trained import TrainedModel
+
+
+@pytest.mark.parametrize("method", ["occlusion", "grad-cam"])
+def test_saliency_follows_the_lesion_and_the_weights(model, left_lesion, method):
+    trained = TrainedModel(model, "cpu")
+    scan = prepare(in_mni(left_lesion[0]), trained.manifest.config.preprocessing)
+    evidence = trained.saliency(scan, method)
+    assert evidence.shape == scan.crop.shape
+    assert evidence.max(axis=(1, 2)).argmax() < len(evidence) // 2
+    torch.manual_seed(0)
+    for network in trained._networks:
+        for parameter in network.parameters():
+            torch.nn.init.normal_(parameter, std=0.3)
+    other = trained.saliency(scan, method)
+    assert not other.any() or np.corrcoef(evidence.ravel(), other.ravel())[0, 1] < 0.8
