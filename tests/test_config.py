@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from spectgrade import SpectgradeError
-from spectgrade.config import Config, load_config, parse_assignments
+from spectgrade.config import Config
+from spectgrade.settings import load_config, parse_assignments
 
 PRESETS = Path(__file__).parents[1] / "configs"
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 import spectgrade
 from spectgrade.cli import options, summaries
 from spectgrade.cli.terminal import SOME_REFUSED, UNUSABLE, working
-from spectgrade.config import parse_assignments
+from spectgrade.settings import parse_assignments
 
 app = typer.Typer(
     help="Grade dopamine-transporter SPECT scans. Research software, not a medical device.",
@@ -87,7 +87,11 @@ def train(
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     labels: options.Labels = None,
     config: Annotated[
-        str, Option(metavar="FILE_OR_PRESET", help="A TOML file, or default, quick or whole-brain.")
+        str,
+        Option(
+            metavar="FILE_OR_PRESET",
+            help="A TOML file, or default, quick, whole-brain, paper, paper-nominal.",
+        ),
     ] = "default",
     assignments: options.Assignments = None,
     scale: options.Scale = None,
@@ -214,6 +218,93 @@ def resample(
         )
     summaries.show_resampling(counts, out)
     raise typer.Exit(SOME_REFUSED if counts["n_refused"] else 0)
+
+
+@app.command()
+def compare(
+    data: Annotated[
+        Path,
+        Argument(metavar="DATA_OR_TABLE", help="Labelled scans, or features with the label last."),
+    ],
+    out: options.Out,
+    labels: options.Labels = None,
+    config: Annotated[
+        str | None,
+        Option(
+            metavar="FILE_OR_PRESET", help="A TOML file, or quick, classical, links, published."
+        ),
+    ] = None,
+    assignments: options.Assignments = None,
+    scale: options.Scale = None,
+    convention: options.Convention = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the tasks on this Dask scheduler.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Tasks at once on this machine.", show_default="cores")
+    ] = None,
+    device: options.Device = "cpu",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Run methods side by side on the same folds."""
+    with working() as progress:
+        summary = spectgrade.compare(
+            data,
+            out,
+            labels=labels,
+            config=config,
+            settings=parse_assignments(assignments or []),
+            scale=scale,
+            convention=convention,
+            scheduler=scheduler,
+            jobs=jobs,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    summaries.show_comparison(summary, out)
+    failed = any(row["verdict"] == "failed" for row in summary["results"])
+    raise typer.Exit(SOME_REFUSED if failed or summary["n_refused"] else 0)
+
+
+@app.command()
+def latent(
+    out: options.Out,
+    model: Annotated[
+        Path | None, Argument(metavar="[MODEL]", help="A folder written by train.")
+    ] = None,
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Labelled scans.")] = None,
+    table: Annotated[
+        Path | None, Option(metavar="CSV", help="Instead, features with the label last.")
+    ] = None,
+    labels: options.Labels = None,
+    scale: options.Scale = None,
+    convention: options.Convention = None,
+    fold: Annotated[int, Option(metavar="N", help="Which fold's network to look into.")] = 1,
+    normalisation: Annotated[
+        str, Option(metavar="end-class|per-class", help="Of the intersection.")
+    ] = "end-class",
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Picture and score the ordinality of a feature space."""
+    with working() as progress:
+        summary = spectgrade.latent(
+            model,
+            data,
+            out=out,
+            table=table,
+            labels=labels,
+            scale=scale,
+            convention=convention,
+            fold=fold,
+            normalisation=normalisation,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    summaries.show_ordinality(summary, out)
+    raise typer.Exit(SOME_REFUSED if summary["n_refused"] else 0)
 
 
 def main() -> None:

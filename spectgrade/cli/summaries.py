@@ -77,3 +77,24 @@ def show_resampling(counts: Mapping[str, Any], folder: Path) -> None:
     ):
         echo(f"  {name:<12} {real} scans + {made} synthetic")
     echo(f"Synthetic scans, labels.csv and graph.png: {folder}")
+
+
+def show_comparison(summary: Mapping[str, Any], folder: Path) -> None:
+    for row in summary["results"]:
+        amae = wording.with_interval(
+            row.get("amae"), (row.get("amae_low"), row.get("amae_high")), 3
+        )
+        echo(f"  {row['method']:<24} AMAE {amae}  {row['verdict']}")
+    echo(summary["conclusion"])
+    if summary["simulated"]:
+        echo(wording.SIMULATED_SCANS)
+    echo(f"Report: {folder / 'report.html'}")
+
+
+def show_ordinality(summary: Mapping[str, Any], folder: Path) -> None:
+    for row in summary["results"]:
+        deviation = wording.with_interval(row["mean_dfo"], None)
+        echo(f"  {row['method']:<8} IC {row['mean_ic']:.3f}  BS {row['bs']}  DFO {deviation}")
+    for note in summary["notes"]:
+        echo(note)
+    echo(f"Report: {folder / 'report.html'}")

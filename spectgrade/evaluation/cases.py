@@ -18,6 +18,8 @@ class Cases:
     predicted: np.ndarray
     probabilities: np.ndarray | None
     patients: np.ndarray
+    severity: np.ndarray | None = None
+    """A score to rank by, for methods that give no probabilities."""
 
     @classmethod
     def of(cls, pairs: Sequence[tuple[Prediction, Label]], scale: Scale) -> "Cases":
@@ -36,7 +38,9 @@ class Cases:
         return None if self.probabilities is None else self.probabilities[:, 1:].sum(axis=1)
 
     def take(self, rows: np.ndarray) -> "Cases":
-        probabilities = None if self.probabilities is None else self.probabilities[rows]
-        return Cases(
-            self.scale, self.true[rows], self.predicted[rows], probabilities, self.patients[rows]
+        probabilities, severity = (
+            None if column is None else column[rows]
+            for column in (self.probabilities, self.severity)
         )
+        true, predicted, patients = self.true[rows], self.predicted[rows], self.patients[rows]
+        return Cases(self.scale, true, predicted, probabilities, patients, severity)

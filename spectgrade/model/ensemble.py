@@ -1,15 +1,17 @@
 """Storing networks, and asking them about a scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from spectgrade.config import Config
 from spectgrade.networks.device import repeatable_kernels
-from spectgrade.networks.grader import build_network
+from spectgrade.networks.grader import Grader
+
+_CHUNK_VOXELS = 4_000_000
 
 
 def weights_of(network: nn.Module) -> bytes:
@@ -17,11 +19,22 @@ def weights_of(network: nn.Module) -> bytes:
     return safetensors.torch.save({name: value.cpu().contiguous() for name, value in state.items()})
 
 
-def network_from(weights: bytes, config: Config, n_grades: int, device: torch.device) -> nn.Module:
+def network_from(weights: bytes, config: Config, n_grades: int, device: torch.device) -> Grader:
     with torch.random.fork_rng([]):  # Loading a model leaves the caller's random state alone.
-        network = build_network(config, n_grades)
+        network = Grader(config, n_grades)
     network.load_state_dict(safetensors.torch.load(weights))
     return network.to(device).eval()
+
+
+def in_chunks(network: Grader, part: Callable[[Tensor], Tensor], crops: np.ndarray) -> Tensor:
+    """A part of a network applied to many crops, in evaluation mode and in bounded memory."""
+    device, was_training = next(network.parameters()).device, network.training
+    network.eval()
+    with torch.no_grad():
+        chunks = torch.from_numpy(crops).split(max(1, _CHUNK_VOXELS // crops[0].size))
+        output = torch.cat([part(chunk.to(device)) for chunk in chunks])
+    network.train(was_training)
+    return output
 
 
 def log_probabilities(networks: Sequence[nn.Module], crop: np.ndarray) -> np.ndarray:

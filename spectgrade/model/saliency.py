@@ -30,7 +30,9 @@ class _Severity(nn.Module):
 
     def forward(self, departures: Tensor) -> Tensor:
         crops = departures[:, 0] + self.baseline
-        return torch.stack([net.head.score(net.backbone(crops)) for net in self.networks]).mean(0)
+        return torch.stack([net.head.severity(net.features(crops)) for net in self.networks]).mean(
+            0
+        )[:, None]
 
 
 def _occlusion(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> Tensor:
@@ -39,7 +41,7 @@ def _occlusion(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> T
     Blanking a patch, as is usual, would itself look like disease.
     """
     severity, departure = _Severity(networks, normal).eval(), (crop - normal)[None, None]
-    patch = min(max(len(crop) // _PATCHES_ACROSS, 2), *crop.shape)
+    patch = min(max(max(crop.shape) // _PATCHES_ACROSS, 2), *crop.shape)
     occlude = OcclusionSensitivity(
         severity, patch, 64, verbose=False, mode=0.0, overlap=_PATCH_OVERLAP, activate=False
     )

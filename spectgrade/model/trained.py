@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from spectgrade.config import with_grading_changed
 from spectgrade.imaging.preprocessing import PreparedScan
-from spectgrade.model.ensemble import log_probabilities, network_from
+from spectgrade.model.ensemble import in_chunks, log_probabilities, network_from
 from spectgrade.model.manifest import damaged, normal_path, read_manifest, weights_path
 from spectgrade.model.results import ScanResult, judged
 from spectgrade.model.saliency import saliency_map
 from spectgrade.networks.device import choose_device
 from spectgrade.ordinal.decision import decision_costs
+from spectgrade.settings import with_grading_changed
 from spectgrade.storage.files import fingerprint
 
 
@@ -42,6 +42,10 @@ class TrainedModel:
     def grade(self, name: str, scan: PreparedScan) -> ScanResult:
         log_q = log_probabilities(self._networks, scan.crop)
         return judged(name, scan, log_q, self.manifest.calibration, self.manifest)
+
+    def features(self, fold: int, crops: np.ndarray) -> np.ndarray:
+        network = self._networks[fold]
+        return in_chunks(network, network.features, crops).cpu().numpy().astype(float)
 
     def saliency(self, scan: PreparedScan, method: str) -> np.ndarray:
         return saliency_map(method, self._networks, scan.crop, self._normal)

@@ -2,24 +2,48 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import torch
 from monai.networks.blocks import Convolution
+from monai.networks.nets import DenseNet121, resnet10
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, pad
 
 from spectgrade.config import Network
 
 Shape = tuple[int, ...]
 
 
-class CompactCnn(nn.Module):
-    last_map = "convolutions"
+class Backbone(nn.Module):
+    out_features: int
+    last_map: str
     """The layer that Grad-CAM reads."""
+    slow_statistics = False
+    """Whether its batch norms' running means lag too far behind to be used as they are."""
+
+    def __init__(self, shape: Shape, least_size: int = 1) -> None:
+        super().__init__()
+        self._shape = shape
+        self._padded = tuple(max(size, least_size) for size in shape)
+
+    def onto_crop(self, maps: Tensor) -> Tensor:
+        """One scan's one-channel maps from `last_map`, laid over its crop."""
+        whole = interpolate(maps, self._padded, mode="trilinear", align_corners=True)[0, 0]
+        return whole[tuple(map(slice, self._shape))]
+
+    def _input(self, crops: Tensor) -> Tensor:
+        # With the background at 0, padding with zeros draws no edge.
+        missing = [full - size for full, size in zip(self._padded, self._shape, strict=True)]
+        return pad(crops[:, None] - 1, [amount for size in missing[::-1] for amount in (0, size)])
+
+
+class CompactCnn(Backbone):
+    last_map = "convolutions"
 
     def __init__(self, settings: Network, shape: Shape) -> None:
-        super().__init__()
-        self.out_features, self._shape = settings.features, shape
+        super().__init__(shape)
+        self.out_features = settings.features
         layers = zip((1, *settings.channels), settings.channels, settings.strides, strict=False)
         self.convolutions = nn.Sequential(
             *(Convolution(3, *layer, act="LEAKYRELU", norm="BATCH", bias=False) for layer in layers)
@@ -34,37 +58,80 @@ class CompactCnn(nn.Module):
         )
 
     def forward(self, crops: Tensor) -> Tensor:
-        # With the background at 0, the convolutions' zero padding draws no edge.
-        return self.dense(self.convolutions(crops[:, None] - 1))
-
-    def onto_crop(self, maps: Tensor) -> Tensor:
-        """One scan's one-channel maps from `last_map`, laid over its crop."""
-        return interpolate(maps, self._shape, mode="trilinear", align_corners=True)[0, 0]
+        return self.dense(self.convolutions(self._input(crops)))
 
 
-class SharedHemispheres(nn.Module):
+class SharedHemispheres(Backbone):
     """One CNN reads each hemisphere, so a scan teaches it twice and neither side is favoured."""
 
     last_map = "encoder.convolutions"
 
     def __init__(self, settings: Network, shape: Shape) -> None:
-        super().__init__()
+        super().__init__(shape)
         self.out_features = 2 * settings.features
-        self._shared_planes = shape[0] % 2
-        self.width = (shape[0] + 1) // 2
-        self.encoder = CompactCnn(settings, (self.width, *shape[1:]))
+        self._width = (shape[0] + 1) // 2
+        self.encoder = CompactCnn(settings, (self._width, *shape[1:]))
 
     def forward(self, crops: Tensor) -> Tensor:
-        halves = torch.cat([crops[:, : self.width].flip(1), crops[:, -self.width :]])
+        halves = torch.cat([crops[:, : self._width].flip(1), crops[:, -self._width :]])
         left, right = self.encoder(halves).chunk(2)
         return torch.cat([left.minimum(right), left.maximum(right)], dim=1)
 
     def onto_crop(self, maps: Tensor) -> Tensor:
         left, right = map(self.encoder.onto_crop, maps.chunk(2))
-        return torch.cat([left[self._shared_planes :].flip(0), right])
+        return torch.cat([left[self._shape[0] % 2 :].flip(0), right])
 
 
-BACKBONES: dict[str, Callable[[Network, Shape], CompactCnn | SharedHemispheres]] = {
+class PublishedCnn(Backbone):
+    """The convolutional part of the network of Barbero-Gómez et al. (2021), with kernel 3."""
+
+    last_map = "convolutions"
+    slow_statistics = True
+    _CHANNELS = (1, 20, 30, 40, 50)
+
+    def __init__(self, settings: Network, shape: Shape) -> None:
+        super().__init__(shape, least_size=31)
+        norm = ("BATCH", {"eps": 1e-3, "momentum": 0.01})
+        self.convolutions = nn.Sequential(
+            *(
+                Convolution(3, before, after, strides=2, padding=0, act="LEAKYRELU", norm=norm)
+                for before, after in pairwise(self._CHANNELS)
+            )
+        )
+        self.out_features = self._CHANNELS[-1] * math.prod((n - 15) // 16 for n in self._padded)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        return self.convolutions(self._input(crops)).flatten(1)
+
+
+class MonaiDenseNet(Backbone):
+    last_map = "net.features.denseblock3"
+
+    def __init__(self, settings: Network, shape: Shape) -> None:
+        super().__init__(shape, least_size=32)
+        self.out_features = settings.features
+        self.net = DenseNet121(spatial_dims=3, in_channels=1, out_channels=settings.features)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        return self.net(self._input(crops))
+
+
+class MonaiResNet(Backbone):
+    last_map = "net.layer2"
+
+    def __init__(self, settings: Network, shape: Shape) -> None:
+        super().__init__(shape)
+        self.out_features = settings.features
+        self.net = resnet10(n_input_channels=1, num_classes=settings.features, conv1_t_stride=2)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        return self.net(self._input(crops))
+
+
+BACKBONES: dict[str, Callable[[Network, Shape], Backbone]] = {
     "hemispheres": SharedHemispheres,
     "compact": CompactCnn,
+    "published": PublishedCnn,
+    "densenet": MonaiDenseNet,
+    "resnet": MonaiResNet,
 }

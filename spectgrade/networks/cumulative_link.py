@@ -4,13 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from spectgrade.errors import SpectgradeError, did_you_mean
+from spectgrade.networks.head import Head
 from spectgrade.networks.links import LINKS
 
 # Thresholds that met would give a grade no probability, and no gradient to part them again.
 _MIN_GAP = 1e-3
 
 
-class CumulativeLink(nn.Module):
+class CumulativeLink(Head):
     """P(y ≤ k) = F(θ_k - f): a head that turns any backbone's features into ordered grades.
 
     Maps features shaped (batch, in_features) to normalised log-probabilities shaped
@@ -20,11 +21,9 @@ class CumulativeLink(nn.Module):
     """
 
     def __init__(self, in_features: int, n_grades: int, *, link: str = "logit") -> None:
-        super().__init__()
+        super().__init__(n_grades)
         if link not in LINKS:
             raise SpectgradeError(f"Unknown link '{link}'. {did_you_mean(link, LINKS)}")
-        if n_grades < 2:
-            raise SpectgradeError(f"n_grades must be 2 or more; found {n_grades}.")
         self.link = link
         self.score = nn.Linear(in_features, 1, bias=False)
         self.first_threshold = nn.Parameter(torch.zeros(1))
@@ -38,6 +37,9 @@ class CumulativeLink(nn.Module):
     def _gaps(self) -> Tensor:
         return self.gap_roots**2 + _MIN_GAP
 
+    def severity(self, features: Tensor) -> Tensor:
+        return self.score(features)[:, 0]
+
     def forward(self, features: Tensor) -> Tensor:
-        margins = self.thresholds - self.score(features)
+        margins = self.thresholds - self.severity(features)[:, None]
         return torch.cat(LINKS[self.link](margins, self._gaps), dim=1).to(margins.dtype)

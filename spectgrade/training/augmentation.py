@@ -25,10 +25,13 @@ def augment(
         return torch.from_numpy(values).to(crops).view(-1, 1, 1, 1)
 
     crops = _repose(crops, settings, voxel_mm, rng)
-    blur_mm = settings.blur_fwhm_mm * rng.uniform(-0.5, 1, count).clip(0)
-    crops = _blur(crops, blur_mm / voxel_mm)
+    if settings.blur_fwhm_mm:
+        blur_mm = settings.blur_fwhm_mm * rng.uniform(-0.5, 1, count).clip(0)
+        crops = _blur(crops, blur_mm / voxel_mm)
     # Corrections for scatter and attenuation scale the specific binding, not the background.
     crops = 1 + (crops - 1) * per_crop(rng.lognormal(0, settings.gain, count))
+    if not settings.noise:
+        return crops
     # Without the lost noise restored, a network learns that a smooth scan has a rare grade.
     noise_sd = settings.noise * np.sqrt(rng.random(count) ** 2 + lost_noise)
     return crops + _speckle(crops, voxel_mm, rng) * per_crop(noise_sd)
@@ -37,6 +40,9 @@ def augment(
 def _repose(
     crops: Tensor, settings: Augmentation, voxel_mm: float, rng: np.random.Generator
 ) -> Tensor:
+    if not (settings.shift_mm or settings.turn_degrees or settings.stretch):
+        flipped = torch.from_numpy(settings.mirror & (rng.random(len(crops)) < 0.5))
+        return crops.flip(1).where(flipped.to(crops.device).view(-1, 1, 1, 1), crops)
     centre = pose_matrix((np.array(crops.shape[1:]) - 1) / 2)
     poses = np.array(
         [

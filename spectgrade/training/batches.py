@@ -1,52 +1,97 @@
-"""Drawing rebalanced batches from one fold's training scans."""
+"""Drawing rebalanced batches, of crops or of features, from one fold's training scans."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from spectgrade.config import Config
-from spectgrade.imaging.preprocessing import PreparedScan
+from spectgrade.errors import SpectgradeError
 from spectgrade.ordinal.frontier import frontier_distribution
-from spectgrade.training.pairing import pairing_features, scan_graph, side_matched_crops
+from spectgrade.training.pairing import pairing_features, scan_graph
+
+# The mean of 2δ(1 - δ), for SMOTE's uniform δ.
+_SMOTE_LOST_NOISE = 1 / 3
 
 
 @dataclass(frozen=True)
 class Batch:
-    crops: np.ndarray
+    inputs: np.ndarray
     ranks: np.ndarray
     lost_noise: np.ndarray
-    """The share of each crop's noise variance that blending averaged away."""
+    """The share of each input's noise variance that blending averaged away."""
 
 
 class BatchSource:
-    """Stores the graph's edges rather than synthetic volumes, so every blend is a new one."""
+    """Draws samples as they come. `class_weights` is for the loss."""
 
-    def __init__(self, scans: Sequence[PreparedScan], ranks: np.ndarray, config: Config) -> None:
-        settings = config.rebalancing
-        self._ranks = ranks
-        self._counts = np.bincount(ranks)
-        weights = np.ones(len(ranks)) if settings.method == "none" else 1 / self._counts[ranks]
-        self._chances = weights / weights.sum()
-        self._frontier = frontier_distribution(settings.frontier, settings.quantiles)
-        if settings.method == "ogo-sp":
-            self._crops = side_matched_crops(scans)
-            self._graph = scan_graph(pairing_features(self._crops, config), ranks, config)
-            self._grades_to_blend = list(self._graph.edges)
-        else:
-            self._crops = np.stack([scan.crop for scan in scans])
-            self._grades_to_blend = []
+    def __init__(self, inputs: np.ndarray, ranks: np.ndarray, config: Config, seed: int) -> None:
+        self._inputs, self._ranks, self._counts = inputs, ranks, np.bincount(ranks)
+        self._weights, self._lost_noise = np.ones(len(ranks)), np.zeros(len(ranks))
+        self.class_weights: np.ndarray | None = None
 
     def draw(self, size: int, rng: np.random.Generator) -> Batch:
-        anchors = rng.choice(len(self._ranks), size, p=self._chances)
+        rows = self._draw_rows(size, rng)
+        return Batch(self._inputs[rows], self._ranks[rows], self._lost_noise[rows])
+
+    def _draw_rows(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.choice(len(self._ranks), size, p=self._weights / self._weights.sum())
+
+
+class _ClassWeights(BatchSource):
+    def __init__(self, inputs: np.ndarray, ranks: np.ndarray, config: Config, seed: int) -> None:
+        super().__init__(inputs, ranks, config, seed)
+        self.class_weights = (self._counts.mean() / self._counts).astype(np.float32)
+
+
+class _BalancedBatches(BatchSource):
+    def __init__(self, inputs: np.ndarray, ranks: np.ndarray, config: Config, seed: int) -> None:
+        super().__init__(inputs, ranks, config, seed)
+        self._weights = 1 / self._counts[ranks]
+
+
+class _Smote(BatchSource):
+    def __init__(self, inputs: np.ndarray, ranks: np.ndarray, config: Config, seed: int) -> None:
+        from imblearn.over_sampling import SMOTE  # Slow to import, and not the default.
+
+        neighbours = min(config.rebalancing.neighbours, int(np.bincount(ranks).min()) - 1)
+        if neighbours < 1:
+            raise SpectgradeError("SMOTE needs two training scans of every grade in each fold.")
+        smote = SMOTE(k_neighbors=neighbours, random_state=seed)
+        flat, balanced = smote.fit_resample(inputs.reshape(len(inputs), -1), ranks)
+        super().__init__(flat.reshape(-1, *inputs.shape[1:]), balanced, config, seed)
+        self._lost_noise[len(ranks) :] = _SMOTE_LOST_NOISE
+
+
+class _OrdinalBlends(_BalancedBatches):
+    """Stores the graph's edges rather than synthetic samples, so every blend is a new one."""
+
+    def __init__(self, inputs: np.ndarray, ranks: np.ndarray, config: Config, seed: int) -> None:
+        super().__init__(inputs, ranks, config, seed)
+        settings = config.rebalancing
+        self._frontier = frontier_distribution(settings.frontier, settings.quantiles)
+        features = inputs if inputs.ndim == 2 else pairing_features(inputs, config)
+        self._graph = scan_graph(features, ranks, config)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Batch:
+        anchors = self._draw_rows(size, rng)
         ranks, partners, deltas = self._ranks[anchors], anchors.copy(), np.zeros(size, np.float32)
-        # As if each grade had been filled up to the largest with synthetic scans.
+        # As if each grade had been filled up to the largest with synthetic samples.
         synthetic = rng.random(size) >= self._counts[ranks] / self._counts.max()
-        for grade in self._grades_to_blend:
+        for grade in self._graph.edges:
             slots = np.flatnonzero(synthetic & (ranks == grade))
             blends = self._graph.draw(grade, len(slots), self._frontier, rng)
             anchors[slots], partners[slots] = blends.anchors, blends.partners
             deltas[slots] = blends.deltas
-        start = self._crops[anchors]
-        crops = start + deltas[:, None, None, None] * (self._crops[partners] - start)
-        return Batch(crops, ranks, 2 * deltas * (1 - deltas))
+        start, along = self._inputs[anchors], deltas.reshape(-1, *[1] * (self._inputs.ndim - 1))
+        inputs = start + along * (self._inputs[partners] - start)
+        return Batch(inputs, ranks, 2 * deltas * (1 - deltas))
+
+
+REBALANCING: dict[str, type[BatchSource]] = {
+    "none": BatchSource,
+    "class-weights": _ClassWeights,
+    "balanced-batches": _BalancedBatches,
+    "smote": _Smote,
+    "ogo-sp": _OrdinalBlends,
+}
+BLENDING = ("smote", "ogo-sp")

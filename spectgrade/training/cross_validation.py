@@ -8,21 +8,22 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 import torch
-from torch import nn
 
 from spectgrade.cohort.dataset import Cohort
 from spectgrade.config import Config
 from spectgrade.model.calibration import Calibration
-from spectgrade.model.ensemble import log_probabilities, network_from, weights_of
+from spectgrade.model.ensemble import in_chunks, log_probabilities, network_from, weights_of
 from spectgrade.model.familiarity import familiar_ranges
 from spectgrade.model.manifest import Manifest, library_versions, normal_path, sealed, weights_path
 from spectgrade.model.norms import Norms
 from spectgrade.model.results import ScanResult, judged
 from spectgrade.model.saliency import saliency_map
+from spectgrade.networks.grader import Grader
 from spectgrade.storage.files import fingerprint, write_bytes, write_json
 from spectgrade.tasks import Progress
+from spectgrade.training.fitting import fit_network
 from spectgrade.training.history import History
-from spectgrade.training.loop import fit_network
+from spectgrade.training.samples import Samples
 
 _MAPPED_PER_GRADE = 12
 
@@ -88,18 +89,22 @@ class CrossValidation:
             means.append((crops.mean(axis=0), np.mean(maps, axis=0)))
         return means
 
+    def held_out_features(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """What one fold's head sees of the scans that it was not trained on, and their ranks."""
+        rows, network = np.flatnonzero(self.fold_of == fold), self._networks[fold]
+        features = in_chunks(network, network.features, self._crops(rows))
+        return features.cpu().numpy(), self.cohort.ranks[rows]
+
     def _train_fold(self, fold: int, progress: Progress) -> None:
         kept, held = (np.flatnonzero(part) for part in (self.fold_of != fold, self.fold_of == fold))
         history = History(self._crops(held), self.cohort.ranks[held])
 
-        def on_step(network: nn.Module, loss: float, step: int, steps: int) -> None:
+        def on_step(network: Grader, loss: float, step: int, steps: int) -> None:
             history.record(network, loss, step, steps)
             progress(f"Training fold {fold + 1} of {len(self._folds)}", step, steps)
 
         network = fit_network(
-            [self.cohort.scans[index] for index in kept],
-            self.cohort.ranks[kept],
-            len(self.cohort.scale),
+            Samples.of(self.cohort, kept),
             self.config,
             self.device,
             # A stream of its own, so that a resumed run equals an unbroken one.
@@ -137,7 +142,7 @@ class CrossValidation:
         return [weights_path(self.folder, fold).read_bytes() for fold in self._folds]
 
     @cached_property
-    def _networks(self) -> list[nn.Module]:
+    def _networks(self) -> list[Grader]:
         n_grades = len(self.cohort.scale)
         return [network_from(one, self.config, n_grades, self.device) for one in self._weights]
 

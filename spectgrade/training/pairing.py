@@ -1,24 +1,12 @@
 """The ordinal graph of scans: which ones are alike enough to be blended."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import ndimage
 
 from spectgrade.config import Config
-from spectgrade.imaging.preprocessing import PreparedScan
-from spectgrade.imaging.volume import mirrored
 from spectgrade.ordinal.graph import OrdinalGraph, shortfall
 
 _SMOOTHING_SD_MM = 3.0
-
-
-def side_matched_crops(scans: Sequence[PreparedScan]) -> np.ndarray:
-    """Crops with the worse side on the left.
-
-    A left and a right lesion would blend into a bilateral one, which is another grade.
-    """
-    return np.stack([scan.crop if scan.left_is_worse else mirrored(scan.crop) for scan in scans])
 
 
 def pairing_features(crops: np.ndarray, config: Config) -> np.ndarray:

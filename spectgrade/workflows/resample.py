@@ -8,7 +8,6 @@ import numpy as np
 
 from spectgrade.cohort.dataset import Cohort
 from spectgrade.cohort.loading import DataSet
-from spectgrade.config import load_config
 from spectgrade.errors import SpectgradeError
 from spectgrade.imaging.laterality import Convention
 from spectgrade.imaging.loading import load_in_mni
@@ -18,11 +17,13 @@ from spectgrade.ordinal.frontier import frontier_distribution
 from spectgrade.ordinal.graph import shortfall
 from spectgrade.reports.figures import rendered
 from spectgrade.reports.graph_figure import draw_graph
+from spectgrade.settings import load_config
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, map_in_threads, silent
-from spectgrade.training.pairing import pairing_features, scan_graph, side_matched_crops
+from spectgrade.training.pairing import pairing_features, scan_graph
+from spectgrade.training.samples import Samples
 
 _COLUMNS = ("filename", "grade", "origin", "parent_a", "parent_b", "delta", "parent_b_mirrored")
 
@@ -66,7 +67,7 @@ def resample(
     cohort = source.usable(config.preprocessing, 1, progress)
     folder.begin([cohort.fingerprint, config.model_dump(mode="json"), seed])
 
-    features = pairing_features(side_matched_crops(cohort.scans), config)
+    features = pairing_features(Samples.of(cohort).side_matched_crops(), config)
     graph, rng = scan_graph(features, cohort.ranks, config), np.random.default_rng(seed)
     lacking = shortfall(cohort.ranks)
     blends = {grade: graph.draw(grade, count, frontier, rng) for grade, count in lacking.items()}

@@ -9,11 +9,11 @@ import tomli_w
 
 from spectgrade.cohort.folds import assign_folds
 from spectgrade.cohort.loading import DataSet
-from spectgrade.config import load_config
 from spectgrade.model.manifest import MANIFEST_NAME, write_manifest
 from spectgrade.networks.device import choose_device
 from spectgrade.ordinal.frontier import frontier_distribution
 from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.settings import load_config
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent

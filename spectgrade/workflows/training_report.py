@@ -10,9 +10,12 @@ from spectgrade.imaging.laterality import Convention
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.results import ScanResult, write_grades
 from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.ordinal.ordinality import ordinality, scorable
+from spectgrade.ordinal.views import BestViewPoint
 from spectgrade.reports.diagnostic_figures import draw_cohort_saliency, draw_training
 from spectgrade.reports.evaluation_files import write_evaluation
 from spectgrade.reports.gallery import worst_errors
+from spectgrade.reports.latent_figure import draw_views
 from spectgrade.reports.pages import write_page
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.training.cross_validation import CrossValidation
@@ -40,6 +43,12 @@ def report_training(
         "training": draw_training(run.histories()),
         "saliency": draw_cohort_saliency(run.saliency_by_grade(), crop_mm, cohort.scale.names),
     }
+    features, ranks = run.held_out_features(0)
+    features, ranks = features[scorable(ranks)], ranks[scorable(ranks)]
+    if len(set(ranks)) > 1:
+        points = BestViewPoint().fit_transform(features, ranks)
+        view = {"Best View Point": (points, ordinality(points, ranks))}
+        figures["latent"] = draw_views(view, ranks, cohort.scale.names)
     gallery = worst_errors(evaluation, lambda scan, _: files[scan], convention)
     write_evaluation(folder, evaluation, gallery, figures)
     write_grades(folder / "grades.csv", results, len(cohort.scale))

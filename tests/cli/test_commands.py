@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import spectgrade
 from spectgrade.cli.app import app
-from spectgrade.config import load_config
+from spectgrade.settings import load_config
 from tests.helpers import TINY, read_rows, scans_of
 
 

@@ -3,39 +3,36 @@ import pytest
 import torch
 from scipy import ndimage
 
-from spectgrade.config import Augmentation, load_config
-from spectgrade.imaging.preprocessing import PreparedScan
+from spectgrade.config import Augmentation
+from spectgrade.settings import load_config
 from spectgrade.training.augmentation import _blur, augment
-from spectgrade.training.batches import BatchSource
+from spectgrade.training.batches import REBALANCING
+from spectgrade.training.samples import Samples
 
 STILL = {"shift_mm": 0, "turn_degrees": 0, "stretch": 0, "blur_fwhm_mm": 0, "gain": 0, "noise": 0}
 RANKS = np.repeat([0, 1], [30, 6])
 
 
-def one_sided_scans():
-    """The side that is not lost has the uptake 3; lesions alternate between the sides."""
-    for index, rank in enumerate(RANKS):
-        sides = np.roll([3.0 - 2 * rank - index / 100, 3.0], index % 2)
-        crop = np.broadcast_to(sides[:, None, None], (2, 4, 4)).astype(np.float32)
-        yield PreparedScan(
-            crop,
-            {"putamen_left": sides[0], "putamen_right": sides[1]},
-            "acquired",
-            (),
-            False,
-            {},
-            None,
-        )
-
-
 def draw(method):
-    config = load_config(settings={"rebalancing.method": method})
-    return BatchSource(list(one_sided_scans()), RANKS, config).draw(6000, np.random.default_rng(0))
+    """The side that is not lost has the uptake 3; lesions alternate between the sides."""
+    sides = np.array(
+        [np.roll([3 - 2 * rank - at / 100, 3], at % 2) for at, rank in enumerate(RANKS)]
+    )
+    crops = np.tile(sides[..., None, None], (4, 4)).astype(np.float32)
+    samples = Samples(crops, sides[:, 0] < sides[:, 1], RANKS, np.arange(len(RANKS)), 2)
+    source = REBALANCING[method](samples.side_matched_crops(), RANKS, load_config(), 0)
+    return source.draw(6000, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(
     ("method", "rare_share", "blended_share"),
-    [("ogo-sp", 0.5, 0.4), ("balanced-batches", 0.5, 0), ("none", 1 / 6, 0)],
+    [
+        ("ogo-sp", 0.5, 0.4),
+        ("balanced-batches", 0.5, 0),
+        ("smote", 0.5, 0.4),
+        ("class-weights", 1 / 6, 0),
+        ("none", 1 / 6, 0),
+    ],
 )
 def test_shares_of_rare_and_blended_scans(method, rare_share, blended_share):
     batch = draw(method)
@@ -44,7 +41,7 @@ def test_shares_of_rare_and_blended_scans(method, rare_share, blended_share):
 
 
 def test_a_left_and_a_right_lesion_never_blend_into_a_bilateral_one():
-    assert np.allclose(draw("ogo-sp").crops.max(axis=(1, 2, 3)), 3)
+    assert np.allclose(draw("ogo-sp").inputs.max(axis=(1, 2, 3)), 3)
 
 
 def augmented(crops, lost_noise=0.0, **changes):
@@ -52,9 +49,10 @@ def augmented(crops, lost_noise=0.0, **changes):
     return augment(crops, lost, settings, 4, np.random.default_rng(0))
 
 
-def test_mirroring_exchanges_only_left_and_right():
+@pytest.mark.parametrize("shift_mm", [0, 1e-6])
+def test_mirroring_exchanges_only_left_and_right(shift_mm):
     crop = torch.rand(7, 6, 5, generator=torch.Generator().manual_seed(0))
-    results = augmented(crop.expand(40, -1, -1, -1))
+    results = augmented(crop.expand(40, -1, -1, -1), shift_mm=shift_mm)
     same, flipped = (
         sum(torch.allclose(result, view, atol=1e-5) for result in results)
         for view in (crop, crop.flip(0))

@@ -1,0 +1,1 @@
+"""Classical ordinal models, as scikit-learn estimators."""

@@ -1,0 +1,68 @@
+"""What the classical estimators share. The order of the classes is that of their sorted labels."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+
+class OrdinalClassifier(ClassifierMixin, BaseEstimator):
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        samples, labels = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(labels)
+        self.classes_, ranks = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("Expected at least 2 classes; found 1 class.")
+        self._fit(samples, ranks, len(self.classes_))
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        ranks = self._predict(self._checked(X))
+        return self.classes_[ranks]
+
+    def severity(self, X: ArrayLike) -> np.ndarray:
+        """A continuous estimate of the rank, for ROC curves."""
+        return self._severity(self._checked(X))
+
+    def _checked(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, reset=False)
+
+    def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
+        raise NotImplementedError
+
+    def _belief(self, X: np.ndarray) -> np.ndarray:
+        """Shares that sum to 1 over the classes, though they need not be calibrated."""
+        raise NotImplementedError
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        return self._belief(X).argmax(axis=1)
+
+    def _severity(self, X: np.ndarray) -> np.ndarray:
+        return self._belief(X) @ np.arange(len(self.classes_))
+
+
+class ThresholdModel(OrdinalClassifier):
+    """ŷ = the number of `thresholds_` that a projection f(x) exceeds."""
+
+    thresholds_: np.ndarray
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        return (self._project(X)[:, None] > self.thresholds_).sum(axis=1)
+
+    def _severity(self, X: np.ndarray) -> np.ndarray:
+        span = np.ptp(self.thresholds_)
+        step = span / (len(self.thresholds_) - 1) if span else 1
+        return (self._project(X) - self.thresholds_.min()) / step + 0.5
+
+
+def needs_ordered_classes(tags: Any) -> Any:
+    """scikit-learn's checks expect a high score on three blobs that lie in no order."""
+    tags.classifier_tags.poor_score = True
+    return tags

@@ -1,0 +1,130 @@
+"""Ordinal problems reduced to scikit-learn's support vector machines, with RBF kernels."""
+
+import numpy as np
+from scipy import special
+from sklearn import svm
+from sklearn.metrics import pairwise_distances_argmin_min
+
+from spectgrade.classical.base import OrdinalClassifier, ThresholdModel
+from spectgrade.errors import did_you_mean
+
+
+class KernelClassifier(OrdinalClassifier):
+    def __init__(self, *, C: float = 1.0, gamma: float = 1.0) -> None:
+        self.C = C
+        self.gamma = gamma
+
+    def _machine(self) -> svm.SVC:
+        return svm.SVC(C=self.C, gamma=self.gamma)
+
+
+class SVC1V1(KernelClassifier):
+    """One machine for each pair of classes, which vote. Nominal."""
+
+    def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
+        self.machine_ = self._machine().fit(X, ranks)
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        return self.machine_.predict(X)
+
+    def _belief(self, X: np.ndarray) -> np.ndarray:
+        votes = self.machine_.decision_function(X)
+        return special.softmax(np.c_[-votes, votes] if votes.ndim == 1 else votes, axis=1)
+
+
+class SVC1VA(KernelClassifier):
+    """One machine for each class against the rest; the largest decision value wins. Nominal."""
+
+    def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
+        self.machines_ = [
+            self._machine().fit(X, ranks == grade, self._weights(ranks, grade))
+            for grade in range(n_grades)
+        ]
+
+    def _weights(self, ranks: np.ndarray, grade: int) -> np.ndarray | None:
+        return None
+
+    def _belief(self, X: np.ndarray) -> np.ndarray:
+        return special.softmax([machine.decision_function(X) for machine in self.machines_], 0).T
+
+
+class CSSVC(SVC1VA):
+    """One against the rest, where a sample of the rest weighs |y - k| + 1, rescaled to mean 1."""
+
+    def _weights(self, ranks: np.ndarray, grade: int) -> np.ndarray:
+        costs, rest = abs(ranks - grade) + 1, ranks != grade
+        return np.where(rest, costs / costs[rest].mean(), 1)
+
+
+class OrdinalDecomposition(KernelClassifier):
+    """K - 1 binary machines, decoded by the least exponential loss against each class's code.
+
+    Machine k sets these classes against each other, by `code`: "ordered-partitions", ≤ k and > k;
+    "one-vs-next", k and k + 1; "one-vs-followers", k and > k; "one-vs-previous", ≤ k and k + 1.
+    """
+
+    def __init__(
+        self, *, code: str = "ordered-partitions", C: float = 1.0, gamma: float = 1.0
+    ) -> None:
+        super().__init__(C=C, gamma=gamma)
+        self.code = code
+
+    def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
+        above = np.subtract.outer(np.arange(n_grades), np.arange(n_grades - 1))
+        involved = {
+            "ordered-partitions": np.isfinite(above),
+            "one-vs-next": (above == 0) | (above == 1),
+            "one-vs-followers": above >= 0,
+            "one-vs-previous": above <= 1,
+        }
+        if self.code not in involved:
+            raise ValueError(f"Unknown code '{self.code}'. {did_you_mean(self.code, involved)}")
+        self.codes_ = np.where(above > 0, 1, -1) * involved[self.code]
+        self.machines_ = [
+            self._machine().fit(X[signs != 0], signs[signs != 0]) for signs in self.codes_[ranks].T
+        ]
+
+    def _belief(self, X: np.ndarray) -> np.ndarray:
+        decisions = np.array([machine.decision_function(X) for machine in self.machines_]).T
+        losses = special.logsumexp(-decisions[:, None] * self.codes_, axis=2)
+        return special.softmax(-losses, axis=1)
+
+
+class OrdinalSVR(ThresholdModel):
+    """ε-SVR on y / (K - 1), rounded to the nearest class."""
+
+    def __init__(self, *, C: float = 1.0, gamma: float = 1.0, epsilon: float = 0.1) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.epsilon = epsilon
+
+    def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
+        targets, self.thresholds_ = self._latent(X, ranks, n_grades)
+        self.machine_ = svm.SVR(C=self.C, gamma=self.gamma, epsilon=self.epsilon).fit(X, targets)
+
+    def _latent(self, X: np.ndarray, ranks: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+        return ranks / (n - 1), (np.arange(n - 1) + 0.5) / (n - 1)
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        return self.machine_.predict(X)
+
+
+class PCDOC(OrdinalSVR):
+    """ε-SVR on a latent value that nears a class's border as the adjacent classes come near."""
+
+    def _latent(self, X: np.ndarray, ranks: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+        targets = np.empty(len(ranks))
+        for grade in range(n):
+            own = ranks == grade
+            below, above = (
+                pairwise_distances_argmin_min(X[own], X[ranks == other])[1]
+                if 0 <= other < n
+                else np.zeros(own.sum())
+                for other in (grade - 1, grade + 1)
+            )
+            offsets = (1 - (below + above) / ((below + above).max() or 1)) / (2 * n)
+            if grade in (0, n - 1):
+                targets[own] = 1 - offsets if grade else offsets
+            else:
+                targets[own] = (grade + 0.5) / n + np.where(below <= above, -offsets, offsets)
+        return targets, np.arange(1, n) / n

@@ -1,0 +1,85 @@
+"""What to compare, and on which folds: the config of `compare`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from spectgrade.classical.catalogue import ESTIMATORS, Grid
+from spectgrade.config import Config, Section
+from spectgrade.errors import SpectgradeError, did_you_mean
+from spectgrade.settings import explained, load_config, read_toml
+from spectgrade.storage.files import StrPath
+
+
+class Design(Section):
+    split: Literal["patient", "site"] = "patient"
+    folds: Annotated[int, Field(ge=2)] = 5
+    repeats: Annotated[int, Field(ge=1)] = 1
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+
+class Classical(Section):
+    estimator: str
+    rebalancing: Literal["none", "ogo-sp", "smote"] = "none"
+    search: Grid | None = None
+    """Parameters with the values to try. None: the catalogue's."""
+
+
+Method = Classical | Config
+
+
+@dataclass(frozen=True)
+class Plan:
+    design: Design
+    methods: dict[str, Method]
+
+
+def load_plan(source: StrPath, settings: Mapping[str, Any]) -> Plan:
+    """`settings` go to the design if they start with "comparison.", and else to every network."""
+    path, tables = read_toml(source, "compare")
+    for key in tables.keys() - {"comparison", "networks", "methods"}:
+        hint = did_you_mean(key, ("comparison", "networks", "methods"))
+        raise SpectgradeError(f"{path}: unknown key '{key}'. {hint}")
+    if not all(isinstance(table, dict) for table in tables.values()) or not tables.get("methods"):
+        raise SpectgradeError(f"{path} needs a table for each method, such as [methods.CLM].")
+    ours = {key: value for key, value in settings.items() if key.startswith("comparison.")}
+    changes = {key.partition(".")[2]: value for key, value in ours.items()}
+    design = explained(Design, tables.get("comparison", {}) | changes, f"{path}, [comparison]")
+    shared = _dotted(tables.get("networks", {}))
+    forced = {key: value for key, value in settings.items() if key not in ours}
+    load_config("default", forced)  # Even with no network to apply to, a typo is an error.
+    methods: dict[str, Method] = {}
+    for name, entry in tables["methods"].items():
+        place = f"{path}, method '{name}'"
+        if not isinstance(entry, dict):
+            raise SpectgradeError(f"{place}: expected a table, found {entry!r}.")
+        if "estimator" in entry:
+            methods[name] = _classical(entry, place)
+        else:
+            own = _dotted(entry)
+            preset = str(own.pop("preset", "default"))
+            beside = path.parent / preset
+            base = beside if preset.endswith(".toml") else preset
+            methods[name] = load_config(base, shared | own | forced, origin=place)
+    return Plan(design, methods)
+
+
+def _classical(entry: dict[str, Any], place: str) -> Classical:
+    method = explained(Classical, entry, place)
+    if method.estimator not in ESTIMATORS:
+        hint = did_you_mean(method.estimator, ESTIMATORS)
+        raise SpectgradeError(f"{place}: unknown estimator '{method.estimator}'. {hint}")
+    known = ESTIMATORS[method.estimator][0]().get_params()
+    for key in (method.search or {}).keys() - known.keys():
+        raise SpectgradeError(f"{place}: unknown parameter '{key}'. {did_you_mean(key, known)}")
+    return method
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        nested = isinstance(value, dict)
+        flat |= _dotted(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat

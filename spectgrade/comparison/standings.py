@@ -1,0 +1,126 @@
+"""From the tasks' results to a ranking that says what is and is not noise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from spectgrade.comparison.material import Material
+from spectgrade.comparison.task import Task
+from spectgrade.evaluation.bootstrap import limits, replicates
+from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.significance import corrected_t_test, holm
+from spectgrade.ordinal.metrics import ordinal_metrics
+from spectgrade.ordinal.roc import RocCurve, roc_curve
+
+Outcomes = Sequence[tuple[Task, Mapping[str, Any]]]
+
+METRICS = ("amae", "mmae", "mae", "accuracy", "kappa_quadratic", "auc_abnormal")
+_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Standings:
+    rows: list[dict[str, Any]]
+    """One per method, the lowest AMAE first and those with a failed task last."""
+    pairs: list[dict[str, Any]]
+    curves: dict[str, list[RocCurve]]
+    """For each method, one per cut of the scale."""
+
+    @property
+    def conclusion(self) -> str:
+        ranked = [row for row in self.rows if row["verdict"] != "failed"]
+        if not ranked:
+            return "No method finished."
+        text = f"{ranked[0]['method']} has the lowest AMAE, {ranked[0]['amae']:.3f}."
+        for verdict, sentence in (
+            (
+                "within noise",
+                " Its lead over {} is within noise: these data do not show it is better.",
+            ),
+            ("worse", " It is better than {} beyond noise."),
+        ):
+            if names := [row["method"] for row in ranked if row["verdict"] == verdict]:
+                text += sentence.format("; ".join(names))
+        return text
+
+
+def rank_methods(outcomes: Outcomes, material: Material, seed: int) -> Standings:
+    by_method: dict[str, list[tuple[Task, Mapping[str, Any]]]] = {}
+    for task, outcome in outcomes:
+        by_method.setdefault(task.name, []).append((task, outcome))
+    rows, failed, curves, by_fold = [], [], {}, {}
+    for name, results in by_method.items():
+        if errors := [outcome["error"] for _, outcome in results if "error" in outcome]:
+            reason = f"{len(errors)} of {len(results)} tasks failed. {errors[0]}"
+            failed.append({"method": name, "verdict": "failed", "reason": reason})
+            continue
+        cases = _pooled(results, material)
+        seconds = np.mean([outcome["seconds"] for _, outcome in results])
+        rows.append({"method": name, **_with_intervals(cases, seed), "seconds_per_task": seconds})
+        curves[name] = [_curve(cases, cut) for cut in range(len(material.scale) - 1)]
+        by_fold[name] = np.array([fold_amae(task, outcome, material) for task, outcome in results])
+    rows.sort(key=lambda row: row["amae"])
+    names = [row["method"] for row in rows]
+    share = np.mean([task.held_out.mean() for task, _ in outcomes])
+    pairs = _paired_tests(names, by_fold, float(share / (1 - share)))
+    if rows:
+        mean_ranks = stats.rankdata([by_fold[name] for name in names], axis=0).mean(axis=1)
+        against_best = [None, *(pair["p_adjusted"] for pair in pairs)]
+        for row, mean_rank, p in zip(rows, mean_ranks, against_best, strict=False):
+            verdict = "lowest" if p is None else "worse" if p < _LEVEL else "within noise"
+            row.update(mean_rank=mean_rank, p_against_lowest=p, verdict=verdict)
+    return Standings(rows + failed, pairs, {name: curves[name] for name in names})
+
+
+def fold_amae(task: Task, outcome: Mapping[str, Any], material: Material) -> float:
+    true = material.ranks[task.held_out]
+    return ordinal_metrics(true, outcome["grades"], n_grades=len(material.scale))["amae"]
+
+
+def _pooled(results: Outcomes, material: Material) -> Cases:
+    """All folds and repeats together. A patient's repeats stay together in the bootstrap."""
+    rows = np.concatenate([np.flatnonzero(task.held_out) for task, _ in results])
+    grades, severity = (
+        np.concatenate([outcome[key] for _, outcome in results]) for key in ("grades", "severity")
+    )
+    return Cases(
+        material.scale, material.ranks[rows], grades, None, material.patients[rows], severity
+    )
+
+
+def _curve(cases: Cases, cut: int) -> RocCurve:
+    assert cases.severity is not None
+    return roc_curve(cases.true > cut, cases.severity)
+
+
+def _with_intervals(cases: Cases, seed: int) -> dict[str, float]:
+    def measure(some: Cases) -> list[float]:
+        metrics = ordinal_metrics(some.true, some.predicted, n_grades=len(some.scale))
+        metrics["auc_abnormal"] = _curve(some, 0).auc
+        return [metrics[name] for name in METRICS]
+
+    spans = limits([measure(some) for some in replicates(cases, np.random.default_rng(seed))])
+    return {
+        name + suffix: float(number)
+        for name, value, span in zip(METRICS, measure(cases), spans, strict=True)
+        for suffix, number in zip(("", "_low", "_high"), (value, *span), strict=True)
+    }
+
+
+def _paired_tests(
+    names: Sequence[str], by_fold: Mapping[str, np.ndarray], test_to_train: float
+) -> list[dict[str, Any]]:
+    """Every pair is tested, since the best was not named in advance. Its pairs come first."""
+    pairs = list(combinations(names, 2))
+    differences = [by_fold[second] - by_fold[first] for first, second in pairs]
+    p_values = np.array([corrected_t_test(one, test_to_train) for one in differences])
+    return [
+        {"method": first, "other": second, "lead": lead.mean(), "p": p, "p_adjusted": adjusted}
+        for (first, second), lead, p, adjusted in zip(
+            pairs, differences, p_values, holm(p_values), strict=True
+        )
+    ]

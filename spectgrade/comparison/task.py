@@ -1,0 +1,129 @@
+"""One method on one fold of one repeat. Its result is the same wherever it runs."""
+
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import Pipeline
+from scipy import special
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from spectgrade.classical.catalogue import ESTIMATORS
+from spectgrade.cohort.folds import assign_folds
+from spectgrade.comparison.plan import Classical, Method
+from spectgrade.config import Config
+from spectgrade.model.ensemble import log_probabilities
+from spectgrade.networks.device import choose_device
+from spectgrade.ordinal.decision import decision_costs, least_cost_grade
+from spectgrade.ordinal.metrics import ordinal_metrics
+from spectgrade.ordinal.resampler import OrdinalGraphResampler
+from spectgrade.ordinal.roc import expected_grade
+from spectgrade.training.fitting import fit_network
+from spectgrade.training.samples import Samples
+
+_INNER_FOLDS = 3
+_NEIGHBOURS = 5
+# torch has one random state per process, so a worker with several threads must take turns.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    method: Method
+    repeat: int
+    fold: int
+    held_out: np.ndarray
+    seed: int
+    device: str
+
+
+def run_task(task: Task, data: Samples) -> dict[str, Any]:
+    """For a classical method, `data.crops` holds features. A failure is returned, not raised."""
+    with _ONE_AT_A_TIME, threadpool_limits(1):
+        start, threads = time.perf_counter(), torch.get_num_threads()
+        torch.set_num_threads(1)
+        rng = np.random.default_rng([task.seed, task.repeat, task.fold])
+        try:
+            training, held = data.take(~task.held_out), data.crops[task.held_out]
+            if isinstance(task.method, Classical):
+                outcome = _classical(task.method, training, held, int(rng.integers(2**32)))
+            else:
+                outcome = _network(task.method, training, held, task.device, rng)
+        except Exception as error:  # One method's failure must not end the others.
+            return {"error": " ".join(f"{type(error).__name__}: {error}".split())[:500]}
+        finally:
+            torch.set_num_threads(threads)
+    return outcome | {"seconds": time.perf_counter() - start}
+
+
+def _shares(ranks: np.ndarray) -> np.ndarray:
+    return np.bincount(ranks) / len(ranks)
+
+
+def _network(
+    config: Config, training: Samples, held: np.ndarray, device: str, rng: np.random.Generator
+) -> dict[str, Any]:
+    network = fit_network(training, config, choose_device(device), rng)
+    log_q, shares = (
+        np.array([log_probabilities([network], crop) for crop in held]),
+        _shares(training.ranks),
+    )
+    probabilities = special.softmax(
+        log_q + np.log(shares) * (config.rebalancing.method != "none"), 1
+    )
+    costs = decision_costs(config.grading.rule, shares, config.grading.costs)
+    grades = least_cost_grade(probabilities, costs)
+    return {"grades": grades.tolist(), "severity": expected_grade(probabilities).tolist()}
+
+
+def _classical(method: Classical, training: Samples, held: np.ndarray, seed: int) -> dict[str, Any]:
+    build, grid = ESTIMATORS[method.estimator]
+    ranks, n_grades = training.ranks, training.n_grades
+    scarcest = min(len(set(training.patients[ranks == grade])) for grade in range(n_grades))
+    samplers = {
+        "none": "passthrough",
+        "ogo-sp": OrdinalGraphResampler(random_state=seed),
+        "smote": SMOTE(
+            k_neighbors=int(np.clip(scarcest // 2 - 1, 1, _NEIGHBOURS)), random_state=seed
+        ),
+    }
+    steps = [
+        ("scale", StandardScaler()),
+        ("balance", samplers[method.rebalancing]),
+        ("model", build()),
+    ]
+    shares = _shares(ranks) if method.rebalancing == "none" else np.ones(n_grades)
+
+    def grades(pipeline: Pipeline, features: np.ndarray) -> np.ndarray:
+        """A model with probabilities gets the networks' decision rule."""
+        if not hasattr(pipeline, "predict_proba"):
+            return pipeline.predict(features)
+        return least_cost_grade(
+            pipeline.predict_proba(features), decision_costs("amae", shares, ())
+        )
+
+    def negative_amae(pipeline: Pipeline, features: np.ndarray, true: np.ndarray) -> float:
+        return -ordinal_metrics(true, grades(pipeline, features), n_grades=n_grades)["amae"]
+
+    grid = grid if method.search is None else method.search
+    inner = assign_folds(ranks, training.patients, int(np.clip(scarcest, 2, _INNER_FOLDS)), seed)
+    search = GridSearchCV(
+        Pipeline(steps),
+        {f"model__{name}": values for name, values in grid.items()},
+        scoring=negative_amae,
+        cv=PredefinedSplit(inner),
+        error_score="raise",
+    ).fit(training.crops, ranks)
+    best = search.best_estimator_
+    return {
+        "grades": grades(best, held).tolist(),
+        "severity": best["model"].severity(best["scale"].transform(held)).tolist(),
+        "chosen": {name: best["model"].get_params()[name] for name in grid},
+    }

@@ -1,0 +1,62 @@
+"""Losses on log-probabilities shaped (batch, grades) and ranks shaped (batch,)."""
+
+import torch
+from torch import Tensor, nn
+
+from spectgrade.errors import SpectgradeError
+from spectgrade.ordinal.soft_labels import soft_label_matrix
+
+
+class SoftLabelLoss(nn.Module):
+    """The mean of -Σ_j w_j·t_j·log p_j, for the target t = (1 - η)·onehot(y) + η·S[y].
+
+    Args:
+        kind: S is "uniform", "poisson", "binomial", "exponential", "beta" or "triangular".
+        power: The p of the exponential kind's L_p norm.
+        alpha: The triangular kind's leak into each adjacent grade, at most 2/9.
+        weight: A weight per grade.
+    """
+
+    targets: Tensor
+
+    def __init__(
+        self,
+        n_grades: int,
+        *,
+        kind: str = "beta",
+        eta: float = 1.0,
+        power: float = 1.0,
+        alpha: float = 0.05,
+        weight: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        if not 0 <= eta <= 1:
+            raise SpectgradeError(f"eta must be from 0 to 1; found {eta}.")
+        soft = torch.from_numpy(soft_label_matrix(kind, n_grades, power=power, alpha=alpha))
+        targets = ((1 - eta) * torch.eye(n_grades) + eta * soft).float()
+        self.register_buffer("targets", targets if weight is None else targets * weight)
+
+    def forward(self, log_p: Tensor, ranks: Tensor) -> Tensor:
+        return -(self.targets[ranks] * log_p).sum(dim=1).mean()
+
+
+class WeightedKappaLoss(nn.Module):
+    """1 - κ, with disagreements weighted |i - j|^power, and optionally by the true grade.
+
+    A batch with a single true grade gives a constant, and so teaches nothing.
+    """
+
+    penalties: Tensor
+
+    def __init__(self, n_grades: int, *, power: float = 2.0, weight: Tensor | None = None) -> None:
+        super().__init__()
+        ranks = torch.arange(n_grades)
+        penalties = ((ranks[:, None] - ranks).abs() / (n_grades - 1)) ** power
+        self.register_buffer(
+            "penalties", penalties if weight is None else penalties * weight[:, None]
+        )
+
+    def forward(self, log_p: Tensor, ranks: Tensor) -> Tensor:
+        probabilities, penalties = log_p.exp(), self.penalties[ranks]
+        by_chance = penalties.mean(dim=0) @ probabilities.sum(dim=0)
+        return (penalties * probabilities).sum() / (by_chance + 1e-10)

@@ -1,0 +1,155 @@
+"""Fitting one network to one fold's training scans, in one stage or two."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
+
+from spectgrade.config import Config
+from spectgrade.errors import SpectgradeError
+from spectgrade.model.ensemble import in_chunks
+from spectgrade.networks.device import repeatable_kernels
+from spectgrade.networks.grader import Grader
+from spectgrade.training.augmentation import augment
+from spectgrade.training.batches import BLENDING, REBALANCING, BatchSource
+from spectgrade.training.loop import Stage, run_stage, step_count
+from spectgrade.training.objective import objective
+from spectgrade.training.samples import Samples
+
+OnStep = Callable[[Grader, float, int, int], None]
+"""Called with the network, the batch's loss, the steps done and the steps in all."""
+
+_VALIDATION_SHARE = 0.1
+_SCANS_FOR_STATISTICS = 128
+
+
+def fit_network(
+    samples: Samples,
+    config: Config,
+    device: torch.device,
+    rng: np.random.Generator,
+    on_step: OnStep = lambda *_: None,
+) -> Grader:
+    """Rebalancing on features trains everything on the scans as they are, then a new dense part."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), repeatable_kernels():
+        seed = int(rng.integers(2**63))
+        torch.manual_seed(seed)
+        validation = None
+        if config.training.patience:
+            samples, validation = _set_aside(samples, rng)
+        network = Grader(config, samples.n_grades).to(device)
+        fit = _Fit(network, samples, validation, config, device, rng, seed % 2**32)
+        two_stages = config.rebalancing.on == "features" and config.rebalancing.method != "none"
+        steps = step_count(config.training, len(samples.ranks))
+
+        def run(stage: Stage, done: int) -> None:
+            def report(loss: float, step: int) -> None:
+                on_step(network, loss, done + step, steps * (1 + two_stages))
+
+            run_stage(stage, config.training, len(samples.ranks), report)
+
+        run(fit.whole_network("none" if two_stages else config.rebalancing.method), 0)
+        fit.settle_statistics()
+        if two_stages:
+            run(fit.dense_part(), steps)
+    return network.eval()
+
+
+@dataclass(frozen=True)
+class _Fit:
+    network: Grader
+    samples: Samples
+    validation: Samples | None
+    config: Config
+    device: torch.device
+    rng: np.random.Generator
+    seed: int
+
+    def whole_network(self, rebalancing: str) -> Stage:
+        config, samples = self.config, self.samples
+        crops = samples.side_matched_crops() if rebalancing in BLENDING else samples.crops
+        source = REBALANCING[rebalancing](crops, samples.ranks, config, self.seed)
+        loss = objective(config.loss, self.network.head, source.class_weights)
+
+        def batch_loss() -> Tensor:
+            batch = source.draw(config.training.batch_size, self.rng)
+            crops = augment(
+                self._tensor(batch.inputs),
+                batch.lost_noise,
+                config.augmentation,
+                config.preprocessing.voxel_mm,
+                self.rng,
+            )
+            return loss(self.network.features(crops), self._tensor(batch.ranks))
+
+        def validation_features(held: Samples) -> Tensor:
+            self.settle_statistics()
+            return in_chunks(self.network, self.network.features, held.crops)
+
+        return Stage(self.network, batch_loss, self._validator(validation_features, rebalancing))
+
+    def dense_part(self) -> Stage:
+        network, config, method = self.network, self.config, self.config.rebalancing.method
+        crops = self.samples.side_matched_crops() if method in BLENDING else self.samples.crops
+        features, ranks = in_chunks(network, network.backbone, crops), self.samples.ranks
+        if config.augmentation.mirror:
+            # Side-matched and then mirrored, so that the dense part meets lesions on both sides.
+            flipped = in_chunks(network, lambda chunk: network.backbone(chunk.flip(1)), crops)
+            views = [features, flipped]
+        else:
+            views = [in_chunks(network, network.backbone, self.samples.crops)]
+        sources: list[BatchSource] = [
+            REBALANCING[method](view.cpu().numpy(), ranks, config, self.seed) for view in views
+        ]
+        network.renew_dense_part()
+        network.to(self.device)
+        loss = objective(config.loss, network.head, sources[0].class_weights)
+
+        def batch_loss() -> Tensor:
+            source = sources[self.rng.integers(len(sources))]
+            batch = source.draw(config.training.batch_size, self.rng)
+            return loss(network.hidden(self._tensor(batch.inputs)), self._tensor(batch.ranks))
+
+        def validation_features(held: Samples) -> Tensor:
+            return in_chunks(network, network.features, held.crops)
+
+        learner = nn.ModuleList([network.hidden, network.head])
+        return Stage(learner, batch_loss, self._validator(validation_features, method))
+
+    def settle_statistics(self) -> None:
+        if self.network.backbone.slow_statistics:
+            rows = self.rng.permutation(len(self.samples.ranks))[:_SCANS_FOR_STATISTICS]
+            parts = np.array_split(rows, max(1, len(rows) // self.config.training.batch_size))
+            update_bn((self._tensor(self.samples.crops[part]) for part in parts), self.network)
+
+    def _validator(
+        self, features: Callable[[Samples], Tensor], rebalancing: str
+    ) -> Callable[[], float] | None:
+        if not (held := self.validation):
+            return None
+        counts = np.bincount(self.samples.ranks).astype(np.float32)
+        weights = None if rebalancing == "none" else counts.mean() / counts
+        loss = objective(self.config.loss, self.network.head, weights)
+        return lambda: loss(features(held), self._tensor(held.ranks)).item()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+def _set_aside(samples: Samples, rng: np.random.Generator) -> tuple[Samples, Samples]:
+    """A tenth of each grade's patients, rounded up, unless that would leave under two."""
+    held = np.zeros(len(samples.ranks), bool)
+    for grade in range(samples.n_grades):
+        patients = rng.permutation(np.unique(samples.patients[samples.ranks == grade]))
+        more = held | np.isin(
+            samples.patients, patients[: int(np.ceil(len(patients) * _VALIDATION_SHARE))]
+        )
+        if np.bincount(samples.ranks[~more], minlength=samples.n_grades).min() >= 2:
+            held = more
+    if not held.any():
+        raise SpectgradeError("There are too few scans to stop early. Set training.patience=0.")
+    return samples.take(~held), samples.take(held)

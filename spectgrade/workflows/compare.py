@@ -1,0 +1,202 @@
+"""`spectgrade compare`."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spectgrade.cohort.feature_table import read_feature_table
+from spectgrade.cohort.loading import DataSet
+from spectgrade.comparison.material import Material, folds_by_repeat, six_ratios
+from spectgrade.comparison.plan import Classical, Plan, load_plan
+from spectgrade.comparison.runners import run_locally, run_on_dask
+from spectgrade.comparison.standings import METRICS, Outcomes, Standings, fold_amae, rank_methods
+from spectgrade.comparison.task import Task
+from spectgrade.config import Config, Preprocessing
+from spectgrade.errors import SpectgradeError
+from spectgrade.networks.device import choose_device
+from spectgrade.reports.comparison_figure import draw_overlaid_rocs
+from spectgrade.reports.figures import rendered
+from spectgrade.reports.pages import data_uri, write_page
+from spectgrade.storage.csv_output import write_csv
+from spectgrade.storage.files import StrPath, distinct_stems, fingerprint, with_nulls, write_json
+from spectgrade.storage.output import OutputFolder
+from spectgrade.tasks import Progress, silent
+from spectgrade.training.samples import Samples
+
+log = logging.getLogger(__name__)
+
+_OUTPUTS = ("results.csv", "tasks.csv", "pairs.csv", "report.html", "tasks")
+_RESULT_COLUMNS = (
+    "method",
+    *(name + suffix for name in METRICS for suffix in ("", "_low", "_high")),
+    *("mean_rank", "p_against_lowest", "verdict", "seconds_per_task", "reason", "data"),
+)
+
+
+def compare(
+    data: StrPath,
+    out: StrPath,
+    *,
+    labels: StrPath | None = None,
+    config: StrPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    scale: str | Sequence[str] | None = None,
+    convention: str | None = None,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    device: str = "cpu",
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Run methods on the same folds, and report which differences are more than noise.
+
+    Returns the `results` as in results.csv, a `conclusion` in words, `simulated` and `n_refused`.
+    The same call on an unfinished `out` runs only the tasks that are missing or failed.
+
+    Args:
+        data: A folder of labelled scans, or a CSV of features with the label last.
+        config: A comparison preset or TOML file: "quick" for scans and "classical" for a table.
+        settings: Changes such as `{"comparison.repeats": 3}`. Other keys go to every network.
+        scheduler: The address of a Dask scheduler, to run the tasks there.
+        jobs: How many tasks to run at once on this machine. By default, one per core.
+    """
+    is_table = Path(data).is_file()
+    plan = load_plan(config or ("classical" if is_table else "quick"), settings or {})
+    if jobs is not None and jobs < 1:
+        raise SpectgradeError(f"--jobs must be 1 or more; found {jobs}.")
+    if not scheduler:
+        choose_device(device)
+    folder = OutputFolder(Path(out), "compare", _OUTPUTS, overwrite)
+    folder.check(inputs=[Path(path) for path in (data, labels, config) if path])
+    if is_table:
+        material = _from_table(Path(data), scale, plan)
+    else:
+        material = _from_scans(DataSet.at(data, labels, scale, convention), plan, progress)
+    splits = folds_by_repeat(material, plan.design)
+    tasks = [
+        Task(name, method, repeat, fold, fold_of == fold, plan.design.seed, device)
+        for name, method in plan.methods.items()
+        for repeat, fold_of in enumerate(splits)
+        for fold in range(fold_of.max() + 1)
+    ]
+    methods = {name: method.model_dump(mode="json") for name, method in plan.methods.items()}
+    content = [fingerprint(material.features.tobytes()), material.ranks, material.patients, splits]
+    folder.begin([with_nulls(content), plan.design.model_dump(), methods])
+
+    outcomes = _run(tasks, material, folder.path / "tasks", scheduler, jobs, progress)
+    standings = rank_methods(outcomes, material, plan.design.seed)
+    _write(folder.path, standings, outcomes, material, plan)
+    if all("error" not in outcome for _, outcome in outcomes):
+        folder.finish()
+    summary = {"results": standings.rows, "conclusion": standings.conclusion}
+    return with_nulls(summary | {"simulated": material.simulated, "n_refused": material.refused})
+
+
+def _from_table(path: Path, scale: str | Sequence[str] | None, plan: Plan) -> Material:
+    for name, method in plan.methods.items():
+        if not isinstance(method, Classical):
+            raise SpectgradeError(f"The method '{name}' needs scans. Try --config classical.")
+    table = read_feature_table(path, scale)
+    counts = np.bincount(table.ranks, minlength=len(table.scale))
+    if counts.min() < plan.design.folds:
+        raise SpectgradeError(
+            f"{path}: the label {table.scale.names[counts.argmin()]} has {counts.min()} rows, and "
+            f"{plan.design.folds} folds need as many. Merge it, or lower comparison.folds."
+        )
+    return Material(table.scale, table.ranks, np.arange(len(table.ranks)), table.features)
+
+
+def _from_scans(source: DataSet, plan: Plan, progress: Progress) -> Material:
+    networks = [method for method in plan.methods.values() if isinstance(method, Config)]
+    first, *others = dict.fromkeys(
+        [method.preprocessing for method in networks] or [Preprocessing()]
+    )
+    cohort = source.usable(first, plan.design.folds, progress)
+    samples = {first: Samples.of(cohort)}
+    for settings in others:
+        crops = Samples.of(source.load(cohort, settings, progress)).crops
+        samples[settings] = replace(samples[first], crops=crops)
+    return Material(
+        cohort.scale,
+        cohort.ranks,
+        cohort.patients,
+        six_ratios(cohort),
+        [label.site for label in cohort.labels],
+        samples,
+        cohort.simulated,
+        sum(finding.status == "refused" for finding in cohort.findings),
+    )
+
+
+def _run(
+    tasks: Sequence[Task],
+    material: Material,
+    store: Path,
+    scheduler: str | None,
+    processes: int | None,
+    progress: Progress,
+) -> Outcomes:
+    stems = distinct_stems(list(dict.fromkeys(task.name for task in tasks)))
+
+    def path(task: Task) -> Path:
+        return store / f"{stems[task.name]}.repeat-{task.repeat + 1}.fold-{task.fold + 1}.json"
+
+    done = {
+        path(task): json.loads(path(task).read_bytes()) for task in tasks if path(task).exists()
+    }
+    no_sides = np.zeros(len(material.ranks), bool)
+    table = Samples(
+        material.features, no_sides, material.ranks, material.patients, len(material.scale)
+    )
+    jobs = [
+        (
+            task,
+            table
+            if isinstance(task.method, Classical)
+            else material.samples[task.method.preprocessing],
+        )
+        for task in tasks
+        if path(task) not in done
+    ]
+    progress("Running tasks", len(done), len(tasks))
+    for task, outcome in (
+        run_on_dask(jobs, scheduler) if scheduler else run_locally(jobs, processes)
+    ):
+        if "error" in outcome:
+            log.warning("%s, fold %d, failed: %s", task.name, task.fold + 1, outcome["error"])
+        else:
+            write_json(path(task), outcome)
+        done[path(task)] = outcome
+        progress("Running tasks", len(done), len(tasks))
+    return [(task, done[path(task)]) for task in tasks]
+
+
+def _write(
+    folder: Path, standings: Standings, outcomes: Outcomes, material: Material, plan: Plan
+) -> None:
+    origin = {"data": "simulated" if material.simulated else "user data"}
+    write_csv(folder / "results.csv", _RESULT_COLUMNS, (row | origin for row in standings.rows))
+    pair_columns = ("method", "other", "lead", "p", "p_adjusted", "data")
+    write_csv(folder / "pairs.csv", pair_columns, (pair | origin for pair in standings.pairs))
+    write_csv(
+        folder / "tasks.csv",
+        ("method", "repeat", "fold", "amae", "seconds", "chosen", "error", "data"),
+        (
+            {"method": task.name, "repeat": task.repeat + 1, "fold": task.fold + 1}
+            | {"amae": None if "error" in outcome else fold_amae(task, outcome, material)}
+            | {**outcome, **origin}
+            for task, outcome in outcomes
+        ),
+    )
+    roc = None
+    if standings.curves:
+        figure = draw_overlaid_rocs(standings.curves, material.scale.names)
+        roc = data_uri(rendered(figure, "svg"), "image/svg+xml")
+    folds = 1 + max(task.fold for task, _ in outcomes)
+    content = {"material": material, "design": plan.design, "folds": folds, "roc": roc}
+    write_page(folder / "report.html", "comparison.html", standings=standings, **content)

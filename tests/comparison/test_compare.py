@@ -1,0 +1,146 @@
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from distributed import Client
+
+import spectgrade
+from spectgrade import SpectgradeError
+from spectgrade.comparison.material import Material, folds_by_repeat
+from spectgrade.comparison.plan import Design, load_plan
+from spectgrade.scale import Scale
+from tests.helpers import TINY, Stop, read_rows, stop_at
+
+BRIEF = TINY | {"comparison.folds": 2}
+GOOD_AND_BLIND = """
+[methods.POM]
+estimator = "pom"
+rebalancing = "ogo-sp"
+search = { penalty = [1.0] }
+[methods.SVR]
+estimator = "svr"
+rebalancing = "smote"
+search = { gamma = [0.1, 1e6] }
+[methods.Blind]
+estimator = "svc1v1"
+search = { gamma = [1e6] }
+"""
+
+
+@pytest.fixture
+def table(tmp_path):
+    ranks = np.repeat([1, 2, 5], [50, 20, 20])
+    features = np.random.default_rng(0).normal(
+        np.unique(ranks, return_inverse=True)[1], 0.45, (2, 90)
+    )
+    np.savetxt(
+        tmp_path / "table.csv", np.c_[features.T, ranks], delimiter=",", header="a,b,y", comments=""
+    )
+    (tmp_path / "plan.toml").write_text(GOOD_AND_BLIND)
+    return {"data": tmp_path / "table.csv", "config": tmp_path / "plan.toml", "jobs": 1}
+
+
+def untimed(summary):
+    return [row | {"seconds_per_task": None} for row in summary["results"]]
+
+
+def test_says_what_is_and_is_not_noise(table, tmp_path):
+    summary = spectgrade.compare(out=tmp_path / "out", settings={"comparison.repeats": 2}, **table)
+    assert [row["verdict"] for row in summary["results"]] == ["lowest", "within noise", "worse"]
+    assert "better than Blind beyond noise" in summary["conclusion"]
+    assert summary["results"][2]["amae"] == 1
+    tasks = read_rows(tmp_path / "out/tasks.csv")
+    assert len(tasks) == 3 * 2 * 5
+    assert {task["chosen"] for task in tasks if task["method"] == "SVR"} == {"{'gamma': 0.1}"}
+
+
+def test_resumes_and_outlives_a_failing_method(table, tmp_path):
+    broken = '[methods.Broken]\nestimator = "svr"\nsearch = { C = [-1.0] }\n'
+    table["config"].write_text(broken + GOOD_AND_BLIND)
+    with pytest.raises(Stop):
+        spectgrade.compare(out=tmp_path / "out", progress=stop_at("Running", 12), **table)
+    kept = {path: path.read_bytes() for path in tmp_path.glob("out/tasks/*")}
+    summary = spectgrade.compare(out=tmp_path / "out", **table)
+    assert len(kept) == 7
+    assert all(path.read_bytes() == content for path, content in kept.items())
+    assert [row["verdict"] == "failed" for row in summary["results"]] == [False] * 3 + [True]
+    assert "5 of 5 tasks failed" in summary["results"][3]["reason"]
+
+
+def test_leaving_one_site_out():
+    ranks, sites = np.tile([0, 1], 6), list("AABBCCAABBCC")
+    material = Material(Scale.parse("a,b"), ranks, np.arange(12), np.empty(0), sites)
+    assert folds_by_repeat(material, Design(split="site"))[0].tolist() == [0, 0, 1, 1, 2, 2] * 2
+    shared = Material(material.scale, ranks, np.arange(12) // 3, np.empty(0), sites)
+    with pytest.raises(SpectgradeError, match="two sites"):
+        folds_by_repeat(shared, Design(split="site"))
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ('[methods.A]\nestimator = "svrim"', "Did you mean 'svorim'"),
+        ('[methods.A]\nestimator = "svr"\nsearch = { gama = [1] }', "Did you mean 'gamma'"),
+        ('[methods.A]\nnetwork.haed = "obd"', "method 'A'.*Did you mean 'network.head'"),
+        ("[comparison]\nrepeat = 2\n[methods.A]", "Did you mean 'repeats'"),
+    ],
+)
+def test_mistakes_in_a_plan(tmp_path, toml, message):
+    (tmp_path / "plan.toml").write_text(toml)
+    with pytest.raises(SpectgradeError, match=message):
+        load_plan(tmp_path / "plan.toml", {})
+
+
+@pytest.mark.parametrize(("preset", "methods"), [("published", 5), ("links", 21)])
+def test_the_larger_presets_run(cohort, tmp_path, monkeypatch, preset, methods):
+    monkeypatch.setattr("spectgrade.evaluation.bootstrap.REPLICATES", 20)
+    small = {
+        "preprocessing.crop_x_mm": 32,
+        "preprocessing.crop_y_mm": [-20, 24],
+        "preprocessing.crop_z_mm": [-12, 20],
+    }
+    settings = BRIEF | small | {"training.min_steps": 1, "network.hidden": 6}
+    summary = spectgrade.compare(cohort, tmp_path, config=preset, settings=settings, jobs=1)
+    assert len([row for row in summary["results"] if row["verdict"] != "failed"]) == methods
+
+
+def test_dask_gives_the_local_results_though_a_worker_is_killed(cohort, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address, loopback = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    settings = BRIEF | {"training.min_steps": 20}
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            command = [sys.executable, "-m", "dask", *arguments, *loopback]
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", str(port))
+        workers = [start("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        with Client(address, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+
+        def kill_one_after_two_tasks(stage, done, total):
+            if stage == "Running tasks" and done == 2:
+                workers[0].kill()
+
+        remote = spectgrade.compare(
+            cohort,
+            tmp_path / "dask",
+            settings=settings,
+            scheduler=address,
+            progress=kill_one_after_two_tasks,
+        )
+        assert [worker.poll() is None for worker in workers] == [False, True]
+    local = spectgrade.compare(cohort, tmp_path / "local", settings=settings)
+    assert "failed" not in {row["verdict"] for row in local["results"]}
+    assert untimed(remote) == untimed(local)

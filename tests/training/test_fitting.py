@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+
+import spectgrade
+from spectgrade.config import Training
+from spectgrade.model.ensemble import log_probabilities, network_from, weights_of
+from spectgrade.model.saliency import saliency_map
+from spectgrade.networks.grader import Grader
+from spectgrade.settings import load_config, parse_assignments
+from spectgrade.training.fitting import fit_network
+from spectgrade.training.loop import Stage, run_stage
+from spectgrade.training.samples import Samples
+from tests.helpers import TINY, scans_of
+
+SMALL = {
+    "preprocessing.crop_x_mm": 16,
+    "preprocessing.crop_y_mm": [0, 16],
+    "preprocessing.crop_z_mm": [0, 16],
+}
+CPU = torch.device("cpu")
+
+
+def fit(choices, steps):
+    """Crops whose brightness falls with the grade."""
+    settings = TINY | SMALL | {"training.min_steps": steps, "training.learning_rate": 0.01}
+    config = load_config(settings=settings | parse_assignments(choices.split()))
+    rng, ranks = np.random.default_rng(0), np.repeat([0, 1, 2], [24, 8, 8])
+    crops = rng.normal(4.0 - 1.4 * ranks.reshape(-1, 1, 1, 1), 0.1, (40, 9, 5, 5)).astype(
+        np.float32
+    )
+    samples = Samples(crops, rng.random(40) < 0.5, ranks, np.arange(40), 3)
+    return fit_network(samples, config, CPU, rng), config, samples
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        "network.head=softmax loss.kind=soft-labels rebalancing.method=smote",
+        "network.head=obd network.hidden=16 rebalancing.on=features training.patience=20",
+        "network.head=obd loss.kind=cross-entropy rebalancing.frontier=gamma",
+        "network.head=hyperspheres rebalancing.method=class-weights",
+        "network.head=regression rebalancing.method=smote rebalancing.on=features",
+        "loss.kind=kappa rebalancing.method=balanced-batches",
+        "network.link=cloglog loss.kind=soft-labels loss.soft_labels=exponential",
+    ],
+)
+def test_methods_combine_and_learn(choices):
+    network, _, samples = fit(choices, steps=100)
+    severity = [np.exp(log_probabilities([network], crop)) @ range(3) for crop in samples.crops]
+    assert np.corrcoef(severity, samples.ranks)[0, 1] > 0.85
+
+
+@pytest.mark.parametrize("backbone", ["compact", "published", "densenet", "resnet"])
+def test_every_backbone_trains_reloads_and_explains(backbone):
+    network, config, samples = fit(f"network.backbone={backbone} training.batch_size=14", steps=1)
+    again, crop = network_from(weights_of(network), config, 3, CPU), samples.crops[0]
+    assert np.array_equal(log_probabilities([again], crop), log_probabilities([network], crop))
+    assert saliency_map("grad-cam", [again], crop, samples.crops[-1]).shape == crop.shape
+
+
+def test_the_paper_preset_has_the_published_sizes():
+    network = Grader(load_config("paper"), 4)
+    assert network.backbone(torch.ones(1, 91, 109, 91)).shape == (1, 50 * 4 * 5 * 4)
+    assert network.hidden[0].out_features == 3 * 683
+    assert network.head.logits.weight.shape[:2] == (3, 683)
+
+
+def test_the_paper_preset_makes_a_model_that_grades(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr("spectgrade.model.saliency._PATCHES_ACROSS", 2)
+    monkeypatch.setattr("spectgrade.training.cross_validation._MAPPED_PER_GRADE", 1)
+    brief = {"training.folds": 2, "training.epochs": 2, "network.hidden": 12}
+    spectgrade.train(cohort, tmp_path, config="paper", settings=brief | SMALL)
+    (result,) = spectgrade.grade(tmp_path, scans_of(cohort, 0)[0])
+    assert sum(result.probabilities) == pytest.approx(1)
+
+
+def test_early_stopping_returns_to_the_best_epoch():
+    layer, seen = torch.nn.Linear(1, 1), []
+
+    def validation_loss():
+        seen.append(layer.bias.item())
+        return abs(len(seen) - 3)
+
+    settings = Training(epochs=50, min_steps=1, patience=2)
+    run_stage(Stage(layer, layer.bias.sum, validation_loss), settings, 32, lambda *_: None)
+    assert (len(seen), layer.bias.item()) == (5, seen[2])
