@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+_LSDA_RIDGE = 0.01
+
 
 class _LinearView(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     _n_features_out = 2
@@ -75,6 +77,6 @@ class LSDA(_LinearView):
         between = near - within
         gain = self.alpha * (np.diag(between.sum(axis=1)) - between) + (1 - self.alpha) * within
         spread = inside.T @ (within.sum(axis=1)[:, None] * inside)
-        spread += (1e-6 * (inside**2).mean(axis=0).sum() * len(X)) * np.eye(len(spread))
+        spread += _LSDA_RIDGE * (inside**2).sum() * np.eye(len(spread))
         _, vectors = linalg.eigh(inside.T @ gain @ inside, spread)
         return X.mean(axis=0), (basis @ vectors[:, ::-1][:, :2]).T

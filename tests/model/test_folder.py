@@ -1,10 +1,18 @@
 import json
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import spectgrade
 from spectgrade import SpectgradeError
+from spectgrade.imaging.loading import AlignedScan
+from spectgrade.imaging.preprocessing import prepare
+from spectgrade.imaging.regions import striatal_regions
+from spectgrade.imaging.volume import MNI_AFFINE, Volume
+from spectgrade.model.trained import TrainedModel
+from spectgrade.settings import load_config
 from tests.helpers import scans_of
 
 
@@ -33,3 +41,15 @@ def test_a_harmed_model_grades_nothing(model, cohort, tmp_path, name, harm, mess
     (copy / name).write_bytes(harm((copy / name).read_bytes()))
     with pytest.raises(SpectgradeError, match=message):
         spectgrade.grade(copy, scans_of(cohort, 0)[0])
+
+
+def test_a_stored_format_1_model_gives_what_it_gave():
+    folder, regions = Path(__file__).parent / "format-1", striatal_regions()
+    ratios = (1 + 3 * regions["striatum_right"] + 2 * regions["caudate_left"]).astype(np.float32)
+    scan = AlignedScan(Volume(ratios, MNI_AFFINE), False, "", {"noise": 0.04, "core": 0.9})
+    stored = TrainedModel(folder, "cpu")
+    result = stored.grade("scan", prepare(scan, stored.manifest.config.preprocessing))
+    assert result.probabilities == pytest.approx([0.08316, 0.19629, 0.61275, 0.10780], abs=1e-4)
+    assert (result.grade_low, result.grade, result.grade_high) == (1, 2, 3)
+    assert result.z["putamen_left"] == pytest.approx(-5.035, abs=1e-3)
+    assert load_config(folder / "config.toml") == stored.manifest.config
