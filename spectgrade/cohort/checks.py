@@ -30,6 +30,8 @@ def rare_grades(survey: Survey, minimum: int) -> list[Finding]:
         f"Every grade needs usable scans of at least {minimum} patients, but {', '.join(rare)}. "
         "Add scans, or merge grades in the labels and list those that remain with --scale."
     )
+    if len(set(survey.patients)) < len(survey.patients):
+        reason += " If some scans are wrongly taken for one patient's, give a patient column."
     return [Finding("", "error", reason)]
 
 
@@ -44,11 +46,12 @@ def with_copies_noted(cohort: Cohort) -> Cohort:
         else:
             reason = f"It is a duplicate image of {twin}, with a conflicting grade. Remove one."
             findings.append(Finding(name, "error", reason))
-        same_patient.add_edge(*(cohort.labels[at].patient.casefold() for at in (copy, original)))
+        same_patient.add_edge(*(cohort.patients[[copy, original]]))
+    names = dict(zip(cohort.patients, (label.patient for label in cohort.labels), strict=True))
     merged = {one: min(group) for group in nx.connected_components(same_patient) for one in group}
     labels = [
-        replace(label, patient=merged.get(label.patient.casefold(), label.patient))
-        for label in cohort.labels
+        replace(label, patient=names[merged.get(patient, patient)])
+        for label, patient in zip(cohort.labels, cohort.patients, strict=True)
     ]
     return replace(cohort, labels=labels, findings=findings)
 

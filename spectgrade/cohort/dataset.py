@@ -45,4 +45,6 @@ class Cohort(Survey):
 
 
 def patient_numbers(patients: list[str]) -> np.ndarray:
-    return np.unique([patient.casefold() for patient in patients], return_inverse=True)[1]
+    return np.unique([patient.casefold().lstrip("0") for patient in patients], return_inverse=True)[
+        1
+    ]

@@ -1,5 +1,7 @@
 """A TABLE: a row per sample, of numeric features with the label last."""
 
+import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +11,11 @@ import numpy as np
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
 from spectgrade.storage.sheets import readings
+
+log = logging.getLogger(__name__)
+
+_Row = tuple[int, list[str]]
+_IDENTIFIER = re.compile(r"(?i)|id|index|row|scan|filename|unnamed: 0")
 
 
 @dataclass(frozen=True)
@@ -26,9 +33,7 @@ def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> 
     rows = next((rows for rows in reversed(even) if len(rows[0][1]) > 1), None)
     if rows is None:
         raise SpectgradeError(f"{path} needs rows of equal length: features, then the label.")
-    first = rows[0][1][:-1]
-    if np.isnan([_number(cell) for cell in first]).all():
-        rows = rows[1:]  # Headings.
+    rows = _without_headings(rows, path)
     features = np.array([[_number(cell) for cell in cells[:-1]] for _, cells in rows])
     for row, column in np.argwhere(~np.isfinite(features))[:1]:
         number, cells = rows[row]
@@ -54,6 +59,21 @@ def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> 
             "List the labels in their order with --scale."
         )
     return FeatureTable(features, np.array(named), grades)
+
+
+def _without_headings(rows: list[_Row], path: Path) -> list[_Row]:
+    """Also without a column of row numbers, which in a sorted table gives the label away."""
+    first = rows[0][1]
+    if _IDENTIFIER.fullmatch(first[0]) and len(first) > 2:
+        log.warning("%s: the first column numbers or names the rows, and is left out.", path)
+        rows = [(number, cells[1:]) for number, cells in rows[1:]]
+    elif np.isnan([_number(cell) for cell in first[:-1]]).all() or (
+        len(first) > 2 and first == list(map(str, range(len(first))))
+    ):
+        rows = rows[1:]
+    if not rows:
+        raise SpectgradeError(f"{path} has headings but no rows. Add a row for each sample.")
+    return rows
 
 
 def _number(cell: str) -> float:

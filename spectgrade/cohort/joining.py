@@ -1,7 +1,8 @@
 """Giving each scan its label, and accounting for every scan and label left over."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from spectgrade.cohort.findings import Finding
@@ -17,11 +18,18 @@ _NO_GRADE = "Its label has no grade."
 
 
 def join_labels(
-    scans: Sequence[str], labels: Sequence[Label], scale: Scale
+    scans: Sequence[str],
+    labels: Sequence[Label],
+    scale: Scale,
+    studies: Mapping[str, str] | None = None,
 ) -> tuple[dict[str, Label], list[Finding]]:
-    """The usable label of each scan that has one, in the order of `scans`."""
+    """The usable label of each scan that has one, in the order of `scans`.
+
+    `studies` names the examination of any scan whose header does.
+    """
     index = ScanIndex(scans)
     claims: dict[str, list[tuple[Fit, Label]]] = defaultdict(list)
+    owners = dict(studies or {})
     findings, disputed = [], set()
     for label in labels:
         match = index.match(label.scan)
@@ -32,14 +40,21 @@ def join_labels(
             )
             findings.append(Finding(label.scan, "error", reason))
             disputed.update(match.scans)
+        elif match.scans and (rival := _rival(label, match.scans, index)):
+            reason = (
+                f"{label.place}: its id fits {match.scans[0]}, but its patient fits {rival}. "
+                "Rename the column that names the scans to 'scan', and drop the heading 'id'."
+            )
+            findings.append(Finding(label.scan, "error", reason))
+            disputed.update(match.scans)
         elif not match.scans:
             name = label.scan or label.place
             findings.append(_unusable(name, label, scale) or Finding(name, "refused", MISSING))
         else:
-            # The scans of one labelled folder are one patient's.
-            owned = replace(label, patient=label.patient or match.scans[0])
             for scan in match.scans:
-                claims[scan].append((match.fit, owned))
+                claims[scan].append((match.fit, label))
+                if match.fit == Fit.CONTAINER:
+                    owners[scan] = match.scans[0]
     joined = {}
     for scan in scans:
         if not claims[scan]:
@@ -49,7 +64,8 @@ def join_labels(
         ):
             findings.append(problem)
         else:
-            joined[scan] = _best(claims[scan])
+            patient = _patient(scan, claims[scan]) or owners.get(scan) or scan
+            joined[scan] = replace(_best(claims[scan]), patient=patient)
     used = {label.place for scan in scans for label in _closest(claims[scan])}
     outfitted = {label.place: label for scan in scans for _, label in claims[scan]}
     findings += [
@@ -58,6 +74,18 @@ def join_labels(
         if place not in used
     ]
     return joined, findings
+
+
+def _rival(label: Label, scans: list[str], index: ScanIndex) -> str:
+    """Another scan that the row would mean, if its id were only a row number."""
+    others = index.match(label.patient).scans if label.named_by_id else []
+    return "" if not others or set(others) & set(scans) else others[0]
+
+
+def _patient(scan: str, claims: list[tuple[Fit, Label]]) -> str:
+    """As a table states it, or else as a BIDS name does."""
+    stated = [label.patient for _, label in [(Fit.EXACT, _best(claims)), *claims]]
+    return next(filter(None, [*stated, *re.findall(r"(?<![^/])sub-[A-Za-z0-9]+", scan)]), "")
 
 
 def _closest(claims: list[tuple[Fit, Label]]) -> list[Label]:

@@ -1,8 +1,9 @@
 """A data set's labels: from a table, or from one subfolder per grade."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spectgrade.errors import SpectgradeError
@@ -20,7 +21,7 @@ _REQUIRED = {
     "grade": ("target", "grade", "label", "class", "rating", "visual_grade", "score"),
 }
 _OPTIONAL = {
-    "patient": (*_PATIENT, "patno"),
+    "patient": (*_PATIENT, "patno", "patient_no", "patient_number", "subject_no", "pid"),
     "age": AGE_HEADINGS,
     "site": ("site", "site_id", "centre", "center", "hospital"),
 }
@@ -41,6 +42,8 @@ class Label:
     site: str = ""
     origin: str = ""
     age: float | None = None
+    named_by_id: bool = False
+    """Its scan column is headed `id`, and so might be a mere row number."""
 
 
 def find_table(data: Path) -> Path | None:
@@ -62,7 +65,9 @@ def read_labels(table: Path, scale: Scale) -> list[Label]:
     records = read_table(table, _REQUIRED, _OPTIONAL)
     if not records:
         raise SpectgradeError(f"{table} has headings but no rows. Add a row for each scan.")
-    return [_label(record, table, scale) for record in records]
+    labels = [_label(record, table, scale) for record in records]
+    sites = {label.site.casefold(): label.site for label in reversed(labels)}
+    return [replace(label, site=sites[label.site.casefold()]) for label in labels]
 
 
 def _label(record: Record, table: Path, scale: Scale) -> Label:
@@ -77,12 +82,14 @@ def _label(record: Record, table: Path, scale: Scale) -> Label:
         site=record.get("site"),
         origin=record.get("origin").casefold(),
         age=age_in(record),
+        named_by_id=record.cells.get("id") == record.cells["scan"],
     )
 
 
 def age_in(record: Record) -> float | None:
+    written = unicodedata.normalize("NFKC", record.get("age"))
     try:
-        age = float(re.sub(r"(?i)(y|yrs?|years?)$", "", record.get("age")).replace(",", "."))
+        age = float(re.sub(r"(?i)(y|yrs?|years?)$", "", written).replace(",", "."))
     except ValueError:
         return None
     return age if 1 <= age <= 120 else None

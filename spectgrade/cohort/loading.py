@@ -69,7 +69,8 @@ class DataSet:
             labels = read_labels(self.table, self.scale)
         else:
             labels = labels_from_folders(self.folder, list(files), self.scale)
-        joined, findings = join_labels(list(files), labels, self.scale)
+        studies = {name: file.study for name, file in files.items()}
+        joined, findings = join_labels(list(files), labels, self.scale, studies)
         findings += [Finding(name, "skipped", reason) for name, reason in found.skipped.items()]
         return Survey(self.scale, [files[name] for name in joined], list(joined.values()), findings)
 

@@ -16,8 +16,8 @@ class Fit(IntEnum):
     """How well a name fits a scan; a closer fit wins."""
 
     NONE = 0
-    NUMBER = 1
-    CONTAINER = 2
+    CONTAINER = 1
+    NUMBER = 2
     PATH_END = 3
     PATH = 4
     EXACT = 5
@@ -58,22 +58,29 @@ class ScanIndex:
         if name in self._exact:
             return Match([name], Fit.EXACT)
         parts = _parts(name)
-        if (match := self._match_parts(parts)).scans:
-            return match
         # Spreadsheets drop the leading zeros of 007.
-        spellings = self._numbers.get(_number(parts[0]), ()) if len(parts) == 1 else ()
-        matches = [self._match_parts((spelling,)) for spelling in sorted(spellings)]
-        scans = [scan for match in matches for scan in match.scans]
-        ambiguous = len(matches) > 1 or any(match.ambiguous for match in matches)
-        return Match(scans, Fit.NUMBER if scans else Fit.NONE, ambiguous)
+        respelled = self._numbers.get(_number(parts[0]), ()) if len(parts) == 1 else ()
+        spellings = [(spelling,) for spelling in sorted(respelled)]
+        files = self._files(parts) or _any_of(list(map(self._files, spellings)), Fit.NUMBER)
+        folder = self._folder(parts) or _any_of(list(map(self._folder, spellings)), Fit.CONTAINER)
+        if not (files and folder):
+            return files or folder or Match([], Fit.NONE)
+        if files.ambiguous:  # Such as a file named 1 in every patient's folder.
+            return folder
+        if set(files.scans) <= set(folder.scans):
+            return files
+        return Match(files.scans + folder.scans, files.fit, ambiguous=True)
 
-    def _match_parts(self, parts: _Parts) -> Match:
+    def _files(self, parts: _Parts) -> Match | None:
         if scans := self._whole.get(parts):
             return Match(scans, Fit.PATH, len(scans) > 1)
         # Either path may be the longer, but folders that both give must agree.
         for scans in (self._ends.get(parts), *map(self._whole.get, _endings(parts))):
             if scans:
                 return Match(scans, Fit.PATH_END, len(scans) > 1)
+        return None
+
+    def _folder(self, parts: _Parts) -> Match | None:
         for end in _endings(parts):
             folders = self._containers.get(end, {})
             if end in self._container_paths:
@@ -81,7 +88,14 @@ class ScanIndex:
             if folders and end == parts:
                 scans = [scan for inside in folders.values() for scan in inside]
                 return Match(scans, Fit.CONTAINER, len(folders) > 1)
-        return Match([], Fit.NONE)
+        return None
+
+
+def _any_of(options: list[Match | None], fit: Fit) -> Match | None:
+    if not (matches := list(filter(None, options))):
+        return None
+    scans = [scan for match in matches for scan in match.scans]
+    return Match(scans, fit, len(matches) > 1 or matches[0].ambiguous)
 
 
 def _parts(name: str) -> _Parts:

@@ -93,7 +93,10 @@ def _plane(dataset: "Dataset") -> np.ndarray:
 
 
 def _numbers(dataset: "Dataset", keyword: str, count: int) -> np.ndarray | None:
-    for holder in (*(dataset.get("DetectorInformationSequence") or ())[:1], dataset):
+    detector = (dataset.get("DetectorInformationSequence") or ())[:1]
+    # A slice's own values win over the detector's, which may be the whole volume's.
+    single = int(dataset.get("NumberOfFrames") or 1) == 1
+    for holder in (dataset, *detector) if single else (*detector, dataset):
         value = holder.get(keyword)
         if value not in (None, "") and np.size(value) == count and np.any(np.asarray(value) != ""):
             return np.ravel(value).astype(float)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 _TAGS = [
-    *("SeriesInstanceUID", "SeriesNumber", "Modality", "ImageType"),
+    *("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "Modality", "ImageType"),
     *("NumberOfFrames", "Rows", "SamplesPerPixel", "SOPClassUID"),
 ]
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
@@ -26,6 +26,7 @@ class DicomFile:
     """Why it is not a SPECT volume, if it is not."""
     nuclear: bool
     """If so it gets a row, even as a refusal. Other series are merely skipped."""
+    study: str = ""
 
 
 def looks_like_dicom(path: Path) -> bool:
@@ -54,6 +55,7 @@ def survey_dicom(path: Path) -> DicomFile:
             str(header.get("SeriesNumber") or ""),
             _problem(header, kind),
             nuclear,
+            str(header.get("StudyInstanceUID") or ""),
         )
     except Exception:  # A bad header can make pydicom raise almost anything.
         problem = "The DICOM header is damaged. Export the scan again."

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +30,7 @@ class ScanFile:
     problem: str = ""
     """Why it will be refused, if that is known without reading its voxels."""
     series: str = ""
+    study: str = ""
 
     def stamp(self) -> list[object]:
         """Changes when the files do, without reading them."""
@@ -50,9 +52,10 @@ def find_scans(sources: Sequence[Path]) -> Found:
     for source in sources:
         if not os.path.lexists(source):
             raise SpectgradeError(f"{source} does not exist. Give a scan or a folder of scans.")
-        for scan, wanted in (
-            _in_folder(source) if source.is_dir() else [(_named_file(source), True)]
-        ):
+    for are_folders, group in groupby(sources, Path.is_dir):
+        paths = list(group)
+        entries = chain(*map(_in_folder, paths)) if are_folders else _named_files(paths)
+        for scan, wanted in entries:
             if wanted:
                 scans.setdefault(tuple(map(_absolute, scan.files)), scan)
             else:
@@ -66,13 +69,19 @@ def find_scans(sources: Sequence[Path]) -> Found:
     return Found(_uniquely_named(list(scans.values())), skipped)
 
 
-def _named_file(path: Path) -> ScanFile:
-    """A file that the user named gets a row, whatever it is."""
-    scan = _identify(path, path.name)
-    if isinstance(scan, DicomFile):
-        return ScanFile(path.name, path, (path,), "dicom", scan.problem)
+def _named_files(paths: list[Path]) -> list[tuple[ScanFile, bool]]:
+    """Files that the user named get a row, whatever they are. One series' slices share theirs."""
     unknown = "This is not a NIfTI, Analyze or DICOM file. Export or convert it as one of those."
-    return scan or ScanFile(path.name, path, (path,), problem=unknown)
+    rows: dict[object, ScanFile] = {}
+    series: dict[tuple[object, ...], list[DicomFile]] = defaultdict(list)
+    for path in dict.fromkeys(paths):
+        scan = _identify(path, path.name) or ScanFile(path.name, path, (path,), problem=unknown)
+        if isinstance(scan, DicomFile):
+            series[key := (path.parent, *scan.series)].append(scan)
+            rows[key] = _series(path.parent, series[key])
+        else:
+            rows[path] = scan
+    return [(scan, True) for scan in rows.values()]
 
 
 def _in_folder(root: Path) -> list[tuple[ScanFile, bool]]:
@@ -111,7 +120,7 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[tuple[Path, OSError | None
     for path in entries:
         if path not in folders:
             yield path, None
-        elif not (path.name == "aligned" and written_by(folder, "grade")):
+        elif not (path.name == "aligned" and written_by(folder, "grade", path.name)):
             yield from _walk(path, above | {real})
 
 
@@ -149,10 +158,12 @@ def _series(root: Path, files: list[DicomFile]) -> ScanFile:
     paths = tuple(file.path for file in files)
     if len(files) == 1:
         name = first.path.relative_to(root).as_posix()
-        return ScanFile(name, first.path, paths, "dicom", first.problem)
+        return ScanFile(name, first.path, paths, "dicom", first.problem, study=first.study)
     folder = first.path.parent
     name = _absolute(root).name if folder == root else folder.relative_to(root).as_posix()
-    return ScanFile(name, folder, paths, "dicom", first.problem, f"#{first.number or 1}")
+    return ScanFile(
+        name, folder, paths, "dicom", first.problem, f"#{first.number or 1}", first.study
+    )
 
 
 def _absolute(path: Path) -> Path:

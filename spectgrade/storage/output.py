@@ -11,18 +11,17 @@ from spectgrade.errors import SpectgradeError, first_few
 from spectgrade.storage.files import cannot_write, fingerprint, write_json
 from spectgrade.version import __version__
 
+# Like any folder, these are replaced only if the same command wrote them.
+_PRECIOUS = ("labels.csv",)
 
-def written_by(folder: Path, command: str) -> bool:
-    return _record_path(folder, command).exists()
 
-
-def _record_path(folder: Path, command: str) -> Path:
-    return folder / f".spectgrade-{command}.json"
+def written_by(folder: Path, command: str, entry: str) -> bool:
+    return entry in OutputFolder(folder, command, ())._record().get("owned", ())
 
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """Only the entries named in `owned` are ever replaced; the rest of the folder is the user's."""
+    """A call writes only the entries named in `owned`; the rest of the folder is the user's."""
 
     path: Path
     command: str
@@ -42,9 +41,10 @@ class OutputFolder:
                     "Choose another --out."
                 )
         record = self._record()
-        if not record and (folders := [entry for entry in existing if entry.is_dir()]):
+        foreign = [entry for entry in existing if entry.name not in record.get("owned", ())]
+        if kept := [entry for entry in foreign if entry.is_dir() or entry.name in _PRECIOUS]:
             raise SpectgradeError(
-                f"{folders[0]} was not written by 'spectgrade {self.command}', so it is never "
+                f"{kept[0]} was not written by 'spectgrade {self.command}', so it is never "
                 "replaced. Move it, or choose another --out."
             )
         if existing and not self.overwrite and record.get("finished", True):
@@ -58,7 +58,10 @@ class OutputFolder:
             self._clear()
         elif self._existing() and self._record().get("call") != call_id:
             raise self._occupied("unfinished results of other inputs or settings")
-        write_json(self._record_path, {"version": __version__, "call": call_id, "finished": False})
+        write_json(
+            self._record_path,
+            {"version": __version__, "call": call_id, "owned": self.owned, "finished": False},
+        )
 
     def finish(self) -> None:
         write_json(self._record_path, self._record() | {"finished": True})
@@ -69,7 +72,7 @@ class OutputFolder:
 
     @property
     def _record_path(self) -> Path:
-        return _record_path(self.path, self.command)
+        return self.path / f".spectgrade-{self.command}.json"
 
     def _record(self) -> dict[str, Any]:
         try:
@@ -78,7 +81,9 @@ class OutputFolder:
             return {}
 
     def _existing(self) -> list[Path]:
-        return [self.path / name for name in self.owned if (self.path / name).exists()]
+        """Of what this call writes, and of what the last one wrote."""
+        names = {*self.owned, *self._record().get("owned", ())}
+        return sorted(entry for entry in self.path.glob("*") if entry.name in names)
 
     def _clear(self) -> None:
         for entry in self._existing():

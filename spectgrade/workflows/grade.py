@@ -29,7 +29,6 @@ from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, map_in_threads, silent
 
 _JOURNAL_NAME = "grades.unfinished.jsonl"
-_OUTPUTS = ("grades.csv", "skipped.csv", "index.html", "reports", "aligned", _JOURNAL_NAME)
 
 _Loaded = tuple[AlignedScan, PreparedScan]
 
@@ -79,7 +78,9 @@ def grade(
     if out is None:
         return [result for result, _ in batch.grade(found.scans)]
 
-    folder = OutputFolder(Path(out), "grade", _OUTPUTS, overwrite)
+    outputs = ["grades.csv", "skipped.csv", _JOURNAL_NAME]
+    outputs += ["index.html", "reports"] * reports + ["aligned"] * save_aligned
+    folder = OutputFolder(Path(out), "grade", outputs, overwrite)
     folder.check(inputs=[Path(model), *sources, *filter(None, [age_table])])
     inputs = [grader.manifest.model_dump(mode="json"), [file.stamp() for file in found.scans]]
     folder.begin([inputs, batch.ages, sides, reports, save_aligned, saliency, show_names])

@@ -2,6 +2,7 @@ import openpyxl
 import pytest
 
 from spectgrade import SpectgradeError
+from spectgrade.cohort.dataset import patient_numbers
 from spectgrade.cohort.joining import join_labels
 from spectgrade.cohort.labels import Label, labels_from_folders, read_labels
 from spectgrade.scale import Scale
@@ -98,3 +99,30 @@ def test_a_participants_scans_share_a_label_and_a_patient():
     joined, findings = join(scans, ("sub-1", "1"), ("sub-10", "3"))
     assert ([label.rank for label in joined.values()], findings) == ([1, 1, 3], {})
     assert len({label.patient for label in joined.values()}) == 2
+
+
+def test_a_row_number_is_not_taken_for_a_scan(tmp_path):
+    (tmp_path / "labels.csv").write_text("id,patient,grade\n1,002,3\n2,001,0")
+    joined, findings = join_labels(
+        ["001.nii", "002.nii"], read_labels(tmp_path / "labels.csv", Scale()), Scale()
+    )
+    assert (joined, [finding.status for finding in findings]) == ({}, ["error", "error"])
+
+
+def test_a_number_that_fits_a_folder_and_a_scan_outside_it():
+    joined, findings = join(["1/010.nii", "2/001.nii"], ("1", "3"), ("10", "0"))
+    assert (joined["1/010.nii"].rank, findings) == (0, {"1": "error"})
+    joined, findings = join(["1/0001", "2/0001"], ("1", "3"), ("2", "0"))
+    assert ([label.rank for label in joined.values()], findings) == ([3, 0], {})
+
+
+def test_one_patient_is_recognised_without_a_patient_column():
+    scans = ["sub-1_ses-1.nii", "sub-1_ses-2.nii", "p/a.nii", "p/b.nii"]
+    joined, _ = join(scans, (scans[0], "0"), (scans[1], "1"), ("p", "1"), ("p/b.nii", "2"))
+    assert patient_numbers([label.patient for label in joined.values()]).tolist() == [1, 1, 0, 0]
+    assert patient_numbers(["007", "7", "70"]).tolist() == [0, 0, 1]
+
+
+def test_a_site_has_one_spelling(tmp_path):
+    (tmp_path / "labels.csv").write_text("scan,grade,site\na,0,Oslo\nb,0,OSLO")
+    assert {label.site for label in read_labels(tmp_path / "labels.csv", Scale())} == {"Oslo"}

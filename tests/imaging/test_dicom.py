@@ -2,6 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from spectgrade.cohort.loading import DataSet
 from spectgrade.errors import ScanError
 from spectgrade.imaging.discovery import find_scans
 from spectgrade.imaging.volume import Volume
@@ -89,3 +90,16 @@ def test_an_export_folder_gives_a_row_per_reconstruction(tmp_path):
     found = find_scans([tmp_path])
     assert [scan.name for scan in found.scans] == ["p/recon", "p/slices#3", "p/slices#4"]
     assert list(found.skipped) == ["p/screen", "p/slices#5"]
+
+
+def test_slices_named_one_by_one_and_each_with_the_detectors_position(tmp_path):
+    detector = item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0], ImagePositionPatient=[0, 0, 0])
+    write_slices(tmp_path, VOLUME, DetectorInformationSequence=[detector])
+    assert_same(read(tmp_path))
+    assert find_scans(sorted(tmp_path.iterdir())).scans == find_scans([tmp_path]).scans
+
+
+def test_reconstructions_of_one_study_are_one_patients(tmp_path):
+    for name, study in (("a", "1.2.3"), ("b", "1.2.3"), ("c", "1.2.4")):
+        write_multiframe(tmp_path / "mild" / name, VOLUME, StudyInstanceUID=study)
+    assert DataSet.at(tmp_path, None, None, None).survey().patients.tolist() == [0, 0, 1]

@@ -65,3 +65,12 @@ def test_a_cut_off_journal_line_loses_only_itself(tmp_path):
 def test_text_never_becomes_a_formula_and_reads_back(text):
     assert not _cell(text).startswith(tuple("=+-@"))
     assert unguarded(_cell(text)) == text
+
+
+def test_a_folder_that_the_last_call_did_not_write_is_the_users(tmp_path):
+    OutputFolder(tmp_path, "job", ["result.txt"]).begin("call")
+    write_bytes(tmp_path / "parts/mine", b"x")
+    OutputFolder(tmp_path, "job", ["result.txt"], overwrite=True).begin("call")
+    with pytest.raises(SpectgradeError, match="never replaced"):
+        folder_at(tmp_path, overwrite=True).begin("call")
+    assert (tmp_path / "parts/mine").exists()
