@@ -1,5 +1,7 @@
 """The commands. Each is a thin call of the function of the same name in `spectgrade`."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -311,4 +313,7 @@ def main() -> None:
     # A file name need not fit the terminal's encoding.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Importing torch makes so many objects that sweeping them, also at exit, is felt.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="spectgrade")

@@ -6,7 +6,7 @@ import numpy as np
 
 from spectgrade.errors import ScanError
 from spectgrade.imaging.placement import claims_mni, looks_in_place, striatal_distance_mm
-from spectgrade.imaging.regions import reference_region
+from spectgrade.imaging.regions import reference_voxels
 from spectgrade.imaging.views import Views
 from spectgrade.imaging.volume import (
     MNI_AFFINE,
@@ -15,6 +15,7 @@ from spectgrade.imaging.volume import (
     coarsened,
     reoriented,
     resample_to_mni,
+    values_at,
 )
 
 _WORKING_MM = 4
@@ -42,7 +43,7 @@ def align(scan: Volume) -> Alignment:
     given = None
     if claims_mni(scan):
         voxels = _on_mni_grid(scan, np.eye(4))
-        if (level := float(voxels[reference_region()].mean())) > 0:
+        if (level := float(values_at(voxels, reference_voxels()).mean())) > 0:
             views = Views(_working_copy(scan), level)
             given = Alignment(voxels, np.eye(4), np.eye(4), False, views)
             if looks_in_place(views):
@@ -64,12 +65,14 @@ def _cleaned(scan: Volume) -> Volume:
             + "which cannot show a whole head. Export all of it, and check the voxel size."
         )
     voxels = scan.voxels
-    if not np.isfinite(voxels).all():
+    low, high = voxels.min(), voxels.max()
+    if not np.isfinite([low, high]).all():
         voxels = np.nan_to_num(voxels, posinf=0, neginf=0)
-    if voxels.max() <= max(voxels.min(), 0):
+        low, high = voxels.min(), voxels.max()
+    if high <= max(low, 0):
         raise ScanError("The image is empty or constant. Check the reconstruction and the export.")
     # Units are arbitrary, and extreme ones would overflow.
-    return replace(scan, voxels=voxels / max(voxels.max(), -voxels.min()))
+    return replace(scan, voxels=np.divide(voxels, max(high, -low), order="F"))
 
 
 def _working_copy(scan: Volume) -> Volume:
@@ -90,4 +93,4 @@ def _working_copy(scan: Volume) -> Volume:
 def _on_mni_grid(scan: Volume, pose: np.ndarray) -> np.ndarray:
     if scan.voxels.shape == MNI_SHAPE and np.allclose(scan.affine, pose @ MNI_AFFINE, atol=1e-3):
         return scan.voxels
-    return np.nan_to_num(resample_to_mni(coarsened(scan, 2), pose))
+    return np.asfortranarray(np.nan_to_num(resample_to_mni(coarsened(scan, 2), pose)))

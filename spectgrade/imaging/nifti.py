@@ -8,6 +8,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 
 from spectgrade.errors import ScanError
 from spectgrade.imaging.laterality import Convention, settle_sides
@@ -32,7 +33,7 @@ logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
 def read_nifti(files: tuple[Path, ...], convention: Convention | None = None) -> Volume:
     """`files` is one .nii, or a header and its image."""
     stored_bytes = [check_file(path) for path in files][-1]
-    if files[-1].name.lower().endswith(".gz"):
+    if _is_gzipped(files[-1]):
         stored_bytes *= _BEST_GZIP_RATIO
     try:
         with np.errstate(all="ignore"):
@@ -55,8 +56,17 @@ def read_nifti(files: tuple[Path, ...], convention: Convention | None = None) ->
     return settle_sides(volume, doubt, convention) if doubt else volume
 
 
+def _stream(path: Path) -> Any:
+    # ISA-L decompresses twice as fast as zlib, and lets other threads run meanwhile.
+    return igzip.open(path) if _is_gzipped(path) else path.open("rb")
+
+
+def _is_gzipped(path: Path) -> bool:
+    return path.name.lower().endswith(".gz")
+
+
 def _open(files: tuple[Path, ...]) -> Any:
-    with nib.openers.ImageOpener(str(files[0])) as stream:
+    with _stream(files[0]) as stream:
         start = stream.read(540)
     if len(files) == 1:
         kinds: tuple[Any, ...] = (nib.Nifti2Image, nib.Nifti1Image)
@@ -73,8 +83,8 @@ def _open(files: tuple[Path, ...]) -> Any:
 def _voxels(image: Any, path: Path) -> np.ndarray:
     proxy = image.dataobj
     layout = (proxy.shape[:3], proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
-    with nib.openers.ImageOpener(str(path)) as stream:
-        voxels = np.asarray(nib.arrayproxy.ArrayProxy(stream.fobj, layout, mmap=False), np.float32)
+    with _stream(path) as stream:
+        voxels = np.asarray(nib.arrayproxy.ArrayProxy(stream, layout, mmap=False), np.float32)
         # gzip checks its checksum only at the end, and nibabel stops just short of that.
         stream.read(2**20)
     return voxels

@@ -1,18 +1,12 @@
 """Whether a scan already lies in MNI space: a quick look, before the cost of a registration."""
 
-from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from nibabel.affines import apply_affine
 
 from spectgrade.imaging.regions import striatum
-from spectgrade.imaging.shapes import pose_matrix
-from spectgrade.imaging.template import (
-    Template,
-    about_head,
-    rough_head_template,
-    striatum_template,
-)
+from spectgrade.imaging.template import HEAD_CENTRE, rough_head_template, striatum_template
 from spectgrade.imaging.views import Views
 from spectgrade.imaging.volume import MNI_AFFINE, MNI_SHAPE, Volume, mni_coordinates
 
@@ -22,6 +16,8 @@ _BOX_SLACK_MM = 6
 
 _LEAST_HEAD_FIT = 0.8
 _MAX_SHIFT_MM = 5
+# A shift along a striatum that has lost its putamen shows better in the outline of the head.
+_MAX_HEAD_SHIFT_MM = 10
 _MAX_TURN_DEGREES = 13
 _MAX_SIZE_CHANGE = 0.07
 
@@ -42,34 +38,30 @@ def _corners(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def looks_in_place(views: Views) -> bool:
     """True unless a shift, a turn or a change of size would fit the templates clearly better."""
-    head = rough_head_template()
-    if head.fit(views.rough, np.eye(4)).explained < _LEAST_HEAD_FIT:
-        return False
-
-    shift = _best_amounts(striatum_template(), views.striatum, pose_matrix, 6 * np.eye(3))
-    turn = _best_amounts(head, views.rough, lambda by: about_head(degrees=by), 15 * np.eye(3))
-    size = _best_amounts(
-        head, views.rough, lambda by: about_head(stretch=1 + by), np.full((1, 3), 0.08)
-    )
+    fit, amounts = rough_head_template().drift(views.rough, _head_motions())
+    head_shift, turn, size = amounts[:3], amounts[3:6], amounts[6]
+    _, shift = striatum_template().drift(views.striatum, np.eye(3)[..., None])
     return bool(
-        np.linalg.norm(shift) * 6 <= _MAX_SHIFT_MM
-        and abs(turn).max() * 15 <= _MAX_TURN_DEGREES
-        and abs(size).max() * 0.08 <= _MAX_SIZE_CHANGE
+        fit.explained >= _LEAST_HEAD_FIT
+        and np.linalg.norm(shift) <= _MAX_SHIFT_MM
+        and np.linalg.norm(head_shift) <= _MAX_HEAD_SHIFT_MM
+        and np.degrees(abs(turn).max()) <= _MAX_TURN_DEGREES
+        and abs(size) <= _MAX_SIZE_CHANGE
     )
 
 
-def _best_amounts(
-    template: Template, view: Volume, move: Callable[[np.ndarray], np.ndarray], probes: np.ndarray
-) -> np.ndarray:
-    """The multiple of each probe at which the fit peaks, by a parabola through three fits."""
-    here = template.fit(view, np.eye(4)).explained
-    back, forth = np.array(
-        [[template.fit(view, move(way * probe)).explained for probe in probes] for way in (-1, 1)]
-    )
-    return (forth - back) / np.maximum(2 * (2 * here - back - forth), 1e-9)
+@cache
+def _head_motions() -> np.ndarray:
+    """Three shifts, three turns about the head's centre, and a growth from it."""
+    arms, axes = rough_head_template().points.T - HEAD_CENTRE, np.eye(3)[:, None]
+    return np.concatenate([axes + 0 * arms, np.cross(axes, arms), [arms]]).swapaxes(1, 2).copy()
 
 
 def striatal_distance_mm(pose: np.ndarray, other: np.ndarray) -> float:
     """How far apart two poses put the striatum's voxels, on average."""
-    points = mni_coordinates()[:, striatum()].T
-    return float(np.linalg.norm(apply_affine(pose - other, points), axis=1).mean())
+    return float(np.linalg.norm(apply_affine(pose - other, _striatal_points()), axis=1).mean())
+
+
+@cache
+def _striatal_points() -> np.ndarray:
+    return mni_coordinates()[:, striatum()].T

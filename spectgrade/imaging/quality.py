@@ -12,10 +12,10 @@ from scipy import ndimage
 from spectgrade.errors import ScanError
 from spectgrade.imaging.alignment import Alignment
 from spectgrade.imaging.placement import striatal_distance_mm
-from spectgrade.imaging.regions import reference_region, striatum
+from spectgrade.imaging.regions import reference_region, reference_voxels, striatum
 from spectgrade.imaging.shapes import pose_sizes, turn_degrees
 from spectgrade.imaging.template import STRIATAL_ZONE, head_template
-from spectgrade.imaging.volume import mni_coordinates, sample_points
+from spectgrade.imaging.volume import mni_coordinates, sample_points, values_at, voxels_in
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ def inspect(alignment: Alignment) -> Inspection:
     cautions += _check_pose(head_pose)
     apart = striatal_distance_mm(pose, head_pose)
     cautions += _STRIATUM_IN_PLACE.apply(-apart, apart)
-    cautions += _STRIATUM_SEEN.apply(np.mean(voxels[striatum()] != 0).item())
+    cautions += _STRIATUM_SEEN.apply(np.mean(values_at(voxels, _striatum_voxels()) != 0).item())
     voxels = _with_gaps_marked(voxels)
-    background = voxels[reference_region()]
+    background = values_at(voxels, reference_voxels())
     cautions += _REFERENCE_SEEN.apply(np.isfinite(background).mean().item())
     reference = np.nanmean(background, dtype=float)
     if not reference > 0:
@@ -125,10 +125,10 @@ def _check_pose(pose: np.ndarray) -> tuple[str, ...]:
 
 def _with_gaps_marked(voxels: np.ndarray) -> np.ndarray:
     """Broad stretches of zeros were not imaged. Lone zeros are just low counts."""
-    if voxels[_needed()].all():
+    if values_at(voxels, _needed()).all():
         return voxels
     gaps = ndimage.grey_opening(voxels == 0, size=3, mode="nearest")
-    return np.where(gaps, np.nan, voxels)
+    return np.asfortranarray(np.where(gaps, np.nan, voxels))
 
 
 @cache
@@ -139,7 +139,12 @@ def _near_striatum() -> np.ndarray:
 
 @cache
 def _needed() -> np.ndarray:
-    return reference_region() | _near_striatum()
+    return voxels_in(reference_region() | _near_striatum())
+
+
+@cache
+def _striatum_voxels() -> np.ndarray:
+    return voxels_in(striatum())
 
 
 class _Region:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from spectgrade.imaging.shapes import Ellipsoid
-from spectgrade.imaging.volume import mirrored, mni_coordinates
+from spectgrade.imaging.volume import mirrored, mni_coordinates, values_at, voxels_in
 
 SIDES = ("left", "right")
 
@@ -61,9 +61,17 @@ def reference_region() -> np.ndarray:
 
 def binding_ratios(ratios: np.ndarray) -> dict[str, float]:
     """SBR = (region - reference) / reference, in a volume already divided by its reference."""
-    return {name: float(np.nanmean(ratios[at], dtype=float) - 1) for name, at in _indices().items()}
+    return {
+        name: float(np.nanmean(values_at(ratios, places), dtype=float) - 1)
+        for name, places in _striatal_voxels().items()
+    }
 
 
 @cache
-def _indices() -> dict[str, tuple[np.ndarray, ...]]:
-    return {name: mask.nonzero() for name, mask in striatal_regions().items()}
+def reference_voxels() -> np.ndarray:
+    return voxels_in(reference_region())
+
+
+@cache
+def _striatal_voxels() -> dict[str, np.ndarray]:
+    return {name: voxels_in(mask) for name, mask in striatal_regions().items()}

@@ -10,16 +10,18 @@ from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage, optimize
+from scipy import optimize
 
 from spectgrade.imaging.regions import CAUDATE_BODY, CAUDATE_HEAD, PUTAMEN_PARTS
-from spectgrade.imaging.shapes import FWHM_PER_SD, Ellipsoid, pose_matrix
-from spectgrade.imaging.volume import Volume, sample_points
+from spectgrade.imaging.shapes import Ellipsoid, pose_matrix
+from spectgrade.imaging.volume import Volume, sample_points, smoothed
 
 HEAD_CENTRE = (0, -14, 5)
 STRIATUM_CENTRE = (0, 6, 3)
 _PAINTING_MM = 4
 _LEAST_SEEN = 0.2
+# Keeps the fit solvable when a part is out of view.
+_RIDGE = 1e-10
 
 _SCALP = Ellipsoid((0, -15, 2), (86, 106, 91), (-11, 0, 0))
 _SKULL = Ellipsoid((0, -16, 8), (78, 97, 77), (-9, 0, 0))
@@ -54,27 +56,52 @@ class Template:
     affine: np.ndarray
     mask: np.ndarray
     """Where a scan can be expected to resemble it."""
+    slopes: np.ndarray
+    """Each part's gradient per millimetre inside the mask, shaped (part, 3, point)."""
 
     def picture(self, weights: np.ndarray) -> np.ndarray:
         return np.tensordot(weights, self.parts, 1).astype(np.float32)
 
     def fit(self, view: Volume, pose: np.ndarray) -> Fit:
-        samples = sample_points(view, pose, self._points)
-        seen = np.isfinite(samples)
-        values = samples[seen].astype(float)
-        if seen.mean() < _LEAST_SEEN or not values.std() > 0:
-            return Fit(self.usual_weights, 0.0)
-        design = self._design[seen]
-        weights, miss = optimize.nnls(design - design.mean(axis=0), values - values.mean())
-        return Fit(weights, float(1 - miss**2 / (values.var() * len(values))))
+        return self._fit(sample_points(view, pose, self.points))[0]
+
+    def drift(self, view: Volume, motions: np.ndarray) -> tuple[Fit, np.ndarray]:
+        """The fit where the template lies, and how much of each motion would improve it most.
+
+        `motions` are displacements of the points, shaped (motion, 3, point). The amounts are one
+        Gauss-Newton step: about right up to the template's resolution, and too low beyond it.
+        """
+        samples = sample_points(view, np.eye(4), self.points)
+        fit, _ = self._fit(samples)
+        if not fit.explained > 0:
+            return fit, np.full(len(motions), np.inf)
+        slope = np.tensordot(fit.weights, self.slopes, 1)
+        return fit, self._fit(samples, *-(motions * slope).sum(axis=1))[1]
+
+    def _fit(self, samples: np.ndarray, *effects: np.ndarray) -> tuple[Fit, np.ndarray]:
+        """Least squares with a free offset. The parts' weights may not be negative; effects may."""
+        rows, seen = np.vstack([*effects, self._parts_inside, samples]), np.isfinite(samples)
+        rows = rows if seen.all() else rows.compress(seen, axis=1)
+        if seen.mean() < _LEAST_SEEN or not np.ptp(rows[-1]) > 0:
+            return Fit(self.usual_weights, 0.0), np.zeros(len(effects))
+        rows -= rows.mean(axis=1, keepdims=True)
+        # The triangular factor of the products poses the same problem in a few rows.
+        products, free = rows @ rows.T, slice(len(effects))
+        ridge = np.diag(_RIDGE * (products.diagonal() + _RIDGE))
+        factor, bound = np.linalg.cholesky(products + ridge).T, slice(len(effects), -1)
+        weights, miss = optimize.nnls(factor[free.stop :, bound], factor[free.stop :, -1])
+        left_over = factor[free, -1] - factor[free, bound] @ weights
+        amounts = np.linalg.solve(factor[free, free], left_over)
+        return Fit(weights, float(1 - miss**2 / products[-1, -1])), amounts
 
     @cached_property
-    def _points(self) -> np.ndarray:
+    def points(self) -> np.ndarray:
+        """The mask's points in MNI millimetres, shaped (3, point)."""
         return self.affine[:3, :3] @ self.mask.nonzero() + self.affine[:3, 3:]
 
     @cached_property
-    def _design(self) -> np.ndarray:
-        return self.parts[:, self.mask].T.astype(float)
+    def _parts_inside(self) -> np.ndarray:
+        return np.ascontiguousarray(self.parts[:, self.mask], float)
 
 
 class _Lattice:
@@ -96,11 +123,16 @@ class _Lattice:
         self, parts: list[tuple[np.ndarray, float]], mask: np.ndarray, mm: int
     ) -> Template:
         every = (slice(None, None, mm // self._step_mm),) * 3
-        sd = self._fwhm_mm / FWHM_PER_SD / self._step_mm
-        images = [ndimage.gaussian_filter(image, sd, mode="nearest")[every] for image, _ in parts]
-        affine = pose_matrix(self.points[:, 0, 0, 0], stretch=[mm] * 3)
-        weights = np.array([weight for _, weight in parts])
-        return Template(np.array(images, np.float32), weights, affine, mask[every])
+        grid, kept = pose_matrix(stretch=[self._step_mm] * 3), mask[every]
+        images = [smoothed(Volume(image, grid), self._fwhm_mm).voxels for image, _ in parts]
+        slopes = [[way[every][kept] for way in np.gradient(one, self._step_mm)] for one in images]
+        return Template(
+            np.array([image[every] for image in images], np.float32),
+            np.array([weight for _, weight in parts]),
+            pose_matrix(self.points[:, 0, 0, 0], stretch=[mm] * 3),
+            kept,
+            np.array(slopes, float),
+        )
 
 
 def about_head(**change: ArrayLike) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A volume in patient space, and the MNI grid that spectgrade measures on."""
 
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Literal
 
 import numpy as np
@@ -42,6 +42,16 @@ def mni_coordinates() -> np.ndarray:
     return (np.indices(MNI_SHAPE) * MNI_VOXEL_MM + corner).astype(np.float32)
 
 
+def voxels_in(mask: np.ndarray) -> np.ndarray:
+    """A mask on the MNI grid, in the form that `values_at` reads fast."""
+    return np.flatnonzero(mask.T)
+
+
+def values_at(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Needs no copy of a volume that is laid out as in a NIfTI file, with x running fastest."""
+    return voxels.ravel("F").take(places)
+
+
 def mirrored(voxels: np.ndarray) -> np.ndarray:
     """Left and right exchanged, for volumes or crops on the MNI grid, or stacks of them."""
     return np.flip(voxels, axis=-3)
@@ -68,9 +78,16 @@ def resample_to_mni(volume: Volume, pose: np.ndarray) -> np.ndarray:
 
 
 def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
-    sd = fwhm_mm / FWHM_PER_SD / volume.voxel_mm
-    voxels = ndimage.gaussian_filter(volume.voxels, sd, mode="nearest", truncate=3)
+    """One matrix product per axis, which at these sizes is several times faster than a filter."""
+    voxels = volume.voxels
+    for size, sd in zip(voxels.shape, fwhm_mm / FWHM_PER_SD / volume.voxel_mm, strict=True):
+        voxels = (voxels.reshape(size, -1).T @ _gaussian(size, sd)).reshape(*voxels.shape[1:], size)
     return replace(volume, voxels=voxels)
+
+
+@lru_cache(256)
+def _gaussian(size: int, sd: float) -> np.ndarray:
+    return ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sd, mode="nearest", truncate=3)
 
 
 def coarsened(volume: Volume, voxel_mm: float) -> Volume:

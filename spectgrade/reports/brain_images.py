@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 from contourpy import contour_generator
-from matplotlib import colormaps
 from PIL import Image
 
 from spectgrade.config import Preprocessing
@@ -43,6 +42,8 @@ def _png(levels: np.ndarray, palette: np.ndarray) -> str:
 
 @cache
 def _palette(colours: int) -> np.ndarray:
+    from matplotlib import colormaps  # Slow to import, and plain grading draws nothing.
+
     return colormaps["inferno"](np.linspace(0, 1, colours), bytes=True)
 
 

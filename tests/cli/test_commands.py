@@ -26,6 +26,15 @@ def test_help_imports_no_torch():
     assert "torch" not in result.stderr
 
 
+def test_plain_grading_skips_the_slow_imports(model, cohort, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "spectgrade", "grade", model]
+    arguments = [scans_of(cohort, 0)[0], "--out", tmp_path]
+    log = subprocess.run(command + arguments, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "torch" in imported
+    assert not imported & {"monai", "sklearn", "matplotlib", "SimpleITK", "scipy.stats"}
+
+
 def test_every_public_name_is_documented():
     for name in set(spectgrade.__all__) - {"__version__"}:
         assert getattr(spectgrade, name).__doc__

@@ -4,6 +4,8 @@ from itertools import permutations, product
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
+from sklearn.linear_model import LinearRegression
 
 from spectgrade.imaging.alignment import align
 from spectgrade.imaging.loading import in_mni
@@ -12,7 +14,7 @@ from spectgrade.imaging.placement import striatal_distance_mm
 from spectgrade.imaging.regions import binding_ratios
 from spectgrade.imaging.shapes import pose_matrix
 from spectgrade.imaging.template import head_template, striatum_template
-from spectgrade.imaging.volume import MNI_AFFINE, Volume, resample_to_mni, sample
+from spectgrade.imaging.volume import MNI_AFFINE, Volume, resample_to_mni, sample, smoothed
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
 from spectgrade.simulation.sites import SITES
@@ -83,11 +85,39 @@ def test_a_scan_on_the_grid_is_moved_only_if_it_is_off(left_lesion):
     for off, moved in (
         (pose_matrix((1, -1, 1)), False),
         (pose_matrix((0, 8, -4)), True),
+        (pose_matrix((0, 15, 0)), True),
         (pose_matrix(degrees=(0, 0, 18)), True),
     ):
         alignment = align(Volume(resample_to_mni(scan, pose @ off), MNI_AFFINE))
         assert alignment.moved == moved
         assert striatal_distance_mm(off @ alignment.pose, np.eye(4)) < 3
+
+
+def test_drift_recovers_a_known_shift_whatever_is_out_of_view():
+    template, shift = striatum_template(), np.array([1.5, -2, 1])
+    picture = 3 * template.picture(template.usual_weights) + 1
+    for voxels in (picture, picture[..., :-5]):
+        view = Volume(voxels, pose_matrix(shift) @ template.affine)
+        assert template.drift(view, np.eye(3)[..., None])[1] == pytest.approx(shift, abs=0.3)
+
+
+def test_the_template_fit_is_non_negative_least_squares():
+    template = head_template()
+    noise = np.random.default_rng(0).normal(0, 0.1, template.mask.shape)
+    voxels = template.picture(template.usual_weights * [1, 1, 1, -3, 1, 1, 1]) + noise
+    padded = Volume(np.pad(voxels, 1), template.affine @ pose_matrix((-1, -1, -1)))
+    design, values = template.parts[:, template.mask].T.astype(float), voxels[template.mask]
+    reference = LinearRegression(positive=True).fit(design, values)
+    fit = template.fit(padded, np.eye(4))
+    assert fit.weights == pytest.approx(reference.coef_, abs=1e-4)
+    assert fit.explained == pytest.approx(reference.score(design, values))
+
+
+def test_smoothing_is_gaussian_in_millimetres():
+    voxels = np.random.default_rng(0).random((9, 12, 7), np.float32)
+    expected = ndimage.gaussian_filter(voxels, (2, 1, 0.5), mode="nearest", truncate=3)
+    volume = Volume(np.asfortranarray(voxels), pose_matrix(stretch=(2, 4, 8)))
+    assert np.allclose(smoothed(volume, 4 * 2.355).voxels, expected, atol=1e-5)
 
 
 def test_spms_bounding_box_with_nans_gives_the_same_ratios(cohort):

@@ -30,6 +30,9 @@ def test_regions_are_mirror_images_with_left_at_negative_x():
 def test_sbr_is_the_excess_over_the_reference():
     ratios = binding_ratios(1 + 2.5 * striatal_regions()["caudate_left"])
     assert ratios.pop("caudate_left") == 2.5
+    sizes = {name: mask.sum() for name, mask in striatal_regions().items()}
+    diluted = 2.5 * sizes["caudate_left"] / sizes["striatum_left"]
+    assert ratios.pop("striatum_left") == pytest.approx(diluted)
     assert set(ratios.values()) == {0}
 
 
