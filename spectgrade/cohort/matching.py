@@ -75,9 +75,13 @@ class ScanIndex:
         if scans := self._whole.get(parts):
             return Match(scans, Fit.PATH, len(scans) > 1)
         # Either path may be the longer, but folders that both give must agree.
-        for scans in (self._ends.get(parts), *map(self._whole.get, _endings(parts))):
-            if scans:
+        if scans := self._ends.get(parts):
+            return Match(scans, Fit.PATH_END, len(scans) > 1)
+        for end in _endings(parts):
+            if scans := self._whole.get(end):
                 return Match(scans, Fit.PATH_END, len(scans) > 1)
+            if end[:-1] in self._container_paths:
+                break  # Its folder is here and lacks it, so a namesake further up is another scan.
         return None
 
     def _folder(self, parts: _Parts) -> Match | None:

@@ -5,6 +5,7 @@ from spectgrade import SpectgradeError
 from spectgrade.cohort.dataset import patient_numbers
 from spectgrade.cohort.joining import join_labels
 from spectgrade.cohort.labels import Label, labels_from_folders, read_labels
+from spectgrade.cohort.matching import ScanIndex
 from spectgrade.scale import Scale
 
 
@@ -126,3 +127,9 @@ def test_one_patient_is_recognised_without_a_patient_column():
 def test_a_site_has_one_spelling(tmp_path):
     (tmp_path / "labels.csv").write_text("scan,grade,site\na,0,Oslo\nb,0,OSLO")
     assert {label.site for label in read_labels(tmp_path / "labels.csv", Scale())} == {"Oslo"}
+
+
+def test_a_missing_scan_is_not_replaced_by_its_namesake_further_up():
+    index = ScanIndex(["001.nii.gz", "siteB/002.nii.gz"])
+    assert index.match("D:/export/001.nii.gz").scans == ["001.nii.gz"]
+    assert "001.nii.gz" not in index.match("D:/export/siteB/001.nii.gz").scans
