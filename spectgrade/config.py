@@ -14,9 +14,9 @@ class Section(BaseModel):
 
 
 class Preprocessing(Section):
-    crop_x_mm: Annotated[int, Field(ge=8, le=90, multiple_of=2)] = 48
-    crop_y_mm: tuple[int, int] = (-44, 44)
-    crop_z_mm: tuple[int, int] = (-24, 32)
+    crop_x_mm: Annotated[int, Field(ge=8, le=90, multiple_of=2)] = 44
+    crop_y_mm: tuple[int, int] = (-32, 36)
+    crop_z_mm: tuple[int, int] = (-20, 28)
     voxel_mm: Literal[2, 4] = 4
 
     @model_validator(mode="after")
@@ -40,6 +40,7 @@ class Preprocessing(Section):
 
 class Network(Section):
     backbone: Literal["hemispheres", "compact", "published", "densenet", "resnet"] = "hemispheres"
+    pattern_channel: bool = True
     channels: Annotated[tuple[_Count, ...], Field(min_length=1)] = (16, 32)
     strides: tuple[_Count, ...] = (2, 2)
     features: _Count = 64
@@ -84,8 +85,8 @@ class Augmentation(Section):
     turn_degrees: _Amount = 3.0
     stretch: _Amount = 0.04
     blur_fwhm_mm: _Amount = 9.0
-    gain: _Amount = 0.15
-    noise: _Amount = 0.2
+    gain: _Amount = 0.1
+    noise: _Amount = 0.3
 
 
 class Rebalancing(Section):
@@ -93,7 +94,7 @@ class Rebalancing(Section):
     on: Literal["volumes", "features"] = "volumes"
     frontier: Literal["beta", "gamma"] = "beta"
     quantiles: tuple[tuple[_Share, _Share], tuple[_Share, _Share]] = ((0.5, 0.75), (0.75, 0.9))
-    neighbours: _Count = 5
+    neighbours: _Count = 15
 
 
 class Grading(Section):

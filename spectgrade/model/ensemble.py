@@ -37,13 +37,13 @@ def in_chunks(network: Grader, part: Callable[[Tensor], Tensor], crops: np.ndarr
     return output
 
 
-def log_probabilities(networks: Sequence[nn.Module], crop: np.ndarray) -> np.ndarray:
+def log_probabilities(networks: Sequence[Grader], crop: np.ndarray) -> np.ndarray:
     """Averaged over the networks, and over the scan and its mirror image.
 
     Scans go through one at a time, so that no result depends on its batch mates.
     """
     scan = torch.from_numpy(crop).to(next(networks[0].parameters()).device)
-    both_ways = torch.stack([scan, scan.flip(0)])
+    views = scan[None] if networks[0].backbone.symmetric else torch.stack([scan, scan.flip(0)])
     with torch.inference_mode(), repeatable_kernels():
-        votes = torch.cat([network(both_ways) for network in networks]).double()
+        votes = torch.cat([network(views) for network in networks]).double()
         return votes.mean(dim=0).log_softmax(dim=0).cpu().numpy()

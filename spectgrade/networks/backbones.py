@@ -1,18 +1,24 @@
-"""Backbones map crops of uptake ratios, shaped (batch, x, y, z), to feature vectors."""
+"""Backbones map crops of uptake ratios, shaped (batch, x, y, z), to feature vectors.
+
+MONAI takes seconds to import, so only the backbones that need it do.
+"""
 
 import math
 from collections.abc import Callable
 from itertools import pairwise
 
 import torch
-from monai.networks.blocks import Convolution
-from monai.networks.nets import DenseNet121, resnet10
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from spectgrade.config import Network
 
 Shape = tuple[int, ...]
+
+_HOTTEST_SHARE = 0.02
+# Keeps a scan with no binding left from having its noise blown up into a pattern.
+_LEVEL_OFFSET = 0.5
+_USUAL_LEVEL = 2.0
 
 
 class Backbone(nn.Module):
@@ -21,6 +27,8 @@ class Backbone(nn.Module):
     """The layer that Grad-CAM reads."""
     slow_statistics = False
     """Whether its batch norms' running means lag too far behind to be used as they are."""
+    symmetric = False
+    """Whether a scan and its mirror image give the same features."""
 
     def __init__(self, shape: Shape, least_size: int = 1) -> None:
         super().__init__()
@@ -34,6 +42,8 @@ class Backbone(nn.Module):
 
     def _input(self, crops: Tensor) -> Tensor:
         # With the background at 0, padding with zeros draws no edge.
+        if self._padded == self._shape:
+            return crops[:, None] - 1
         missing = [full - size for full, size in zip(self._padded, self._shape, strict=True)]
         return pad(crops[:, None] - 1, [amount for size in missing[::-1] for amount in (0, size)])
 
@@ -44,9 +54,18 @@ class CompactCnn(Backbone):
     def __init__(self, settings: Network, shape: Shape) -> None:
         super().__init__(shape)
         self.out_features = settings.features
-        layers = zip((1, *settings.channels), settings.channels, settings.strides, strict=False)
+        self._with_pattern = settings.pattern_channel
+        widths = (1 + self._with_pattern, *settings.channels)
+        layers = zip(widths, settings.channels, settings.strides, strict=False)
         self.convolutions = nn.Sequential(
-            *(Convolution(3, *layer, act="LEAKYRELU", norm="BATCH", bias=False) for layer in layers)
+            *(
+                nn.Sequential(
+                    nn.Conv3d(before, after, 3, stride, padding=1, bias=False),
+                    nn.BatchNorm3d(after),
+                    nn.LeakyReLU(),
+                )
+                for before, after, stride in layers
+            )
         )
         positions = math.prod(math.ceil(size / math.prod(settings.strides)) for size in shape)
         # Flattened, not pooled: where the uptake is lost is what tells the grades apart.
@@ -58,13 +77,30 @@ class CompactCnn(Backbone):
         )
 
     def forward(self, crops: Tensor) -> Tensor:
-        return self.dense(self.convolutions(self._input(crops)))
+        return self.encode(self.channels(crops))
+
+    def channels(self, crops: Tensor) -> Tensor:
+        """Specific binding, and its pattern: the same, relative to the crop's hottest voxels.
+
+        The level varies by patient and camera, and a small CNN is slow to learn a division.
+        """
+        binding = self._input(crops)
+        if not self._with_pattern:
+            return binding
+        voxels = binding.flatten(1)
+        hottest = voxels.topk(math.ceil(_HOTTEST_SHARE * voxels.shape[1]), sorted=False).values
+        level = (hottest.mean(dim=1).clamp(min=0) + _LEVEL_OFFSET) / _USUAL_LEVEL
+        return torch.cat([binding, binding / level.view(-1, 1, 1, 1, 1)], dim=1)
+
+    def encode(self, channels: Tensor) -> Tensor:
+        return self.dense(self.convolutions(channels))
 
 
 class SharedHemispheres(Backbone):
     """One CNN reads each hemisphere, so a scan teaches it twice and neither side is favoured."""
 
     last_map = "encoder.convolutions"
+    symmetric = True
 
     def __init__(self, settings: Network, shape: Shape) -> None:
         super().__init__(shape)
@@ -73,8 +109,9 @@ class SharedHemispheres(Backbone):
         self.encoder = CompactCnn(settings, (self._width, *shape[1:]))
 
     def forward(self, crops: Tensor) -> Tensor:
-        halves = torch.cat([crops[:, : self._width].flip(1), crops[:, -self._width :]])
-        left, right = self.encoder(halves).chunk(2)
+        whole = self.encoder.channels(crops)
+        halves = torch.cat([whole[:, :, : self._width].flip(2), whole[:, :, -self._width :]])
+        left, right = self.encoder.encode(halves).chunk(2)
         return torch.cat([left.minimum(right), left.maximum(right)], dim=1)
 
     def onto_crop(self, maps: Tensor) -> Tensor:
@@ -90,6 +127,8 @@ class PublishedCnn(Backbone):
     _CHANNELS = (1, 20, 30, 40, 50)
 
     def __init__(self, settings: Network, shape: Shape) -> None:
+        from monai.networks.blocks import Convolution
+
         super().__init__(shape, least_size=31)
         norm = ("BATCH", {"eps": 1e-3, "momentum": 0.01})
         self.convolutions = nn.Sequential(
@@ -108,6 +147,8 @@ class MonaiDenseNet(Backbone):
     last_map = "net.features.denseblock3"
 
     def __init__(self, settings: Network, shape: Shape) -> None:
+        from monai.networks.nets import DenseNet121
+
         super().__init__(shape, least_size=32)
         self.out_features = settings.features
         self.net = DenseNet121(spatial_dims=3, in_channels=1, out_channels=settings.features)
@@ -120,6 +161,8 @@ class MonaiResNet(Backbone):
     last_map = "net.layer2"
 
     def __init__(self, settings: Network, shape: Shape) -> None:
+        from monai.networks.nets import resnet10
+
         super().__init__(shape)
         self.out_features = settings.features
         self.net = resnet10(n_input_channels=1, num_classes=settings.features, conv1_t_stride=2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 from spectgrade.config import Config, Network
@@ -45,6 +46,8 @@ class Grader(nn.Module):
         self.backbone = BACKBONES[config.network.backbone](
             config.network, config.preprocessing.crop_shape
         )
+        # Convolutions run up to twice as fast with the channels innermost.
+        self.backbone.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self.renew_dense_part()
 
     def renew_dense_part(self) -> None:

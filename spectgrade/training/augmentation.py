@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from monai.networks.layers import AffineTransform
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from spectgrade.config import Augmentation
@@ -44,16 +45,11 @@ def _repose(
         flipped = torch.from_numpy(settings.mirror & (rng.random(len(crops)) < 0.5))
         return crops.flip(1).where(flipped.to(crops.device).view(-1, 1, 1, 1), crops)
     centre = pose_matrix((np.array(crops.shape[1:]) - 1) / 2)
-    poses = np.array(
-        [
-            pose_matrix(
-                rng.normal(0, settings.shift_mm / voxel_mm, 3),
-                rng.normal(0, settings.turn_degrees, 3),
-                rng.lognormal(0, settings.stretch, 3),
-            )
-            for _ in crops
-        ]
-    )
+    draws = (len(crops), 3)
+    poses = np.tile(np.eye(4), (len(crops), 1, 1))
+    turns = Rotation.from_euler("xyz", rng.normal(0, settings.turn_degrees, draws), degrees=True)
+    poses[:, :3, :3] = turns.as_matrix() * rng.lognormal(0, settings.stretch, draws)[:, None]
+    poses[:, :3, 3] = rng.normal(0, settings.shift_mm / voxel_mm, draws)
     if settings.mirror:
         poses[rng.random(len(crops)) < 0.5] @= MIRROR
     transform = AffineTransform(padding_mode="border", align_corners=True)
@@ -73,6 +69,7 @@ def _blur(crops: Tensor, fwhm_voxels: np.ndarray) -> Tensor:
 
 def _speckle(like: Tensor, voxel_mm: float, rng: np.random.Generator) -> Tensor:
     """Noise of unit variance, in blobs the size that a reconstruction filter leaves."""
-    white = torch.from_numpy(rng.standard_normal(like.shape, np.float32)).to(like)
+    # Uniform numbers are drawn four times faster than normal ones, and the blur makes them normal.
+    white = torch.from_numpy(rng.random(like.shape, np.float32) - 0.5).to(like)
     blobs = _blur(white, rng.uniform(*_NOISE_FWHM_MM, len(like)) / voxel_mm)
-    return blobs / blobs.std(dim=(1, 2, 3), keepdim=True)
+    return blobs * blobs.square().mean(dim=(1, 2, 3), keepdim=True).rsqrt()

@@ -65,7 +65,9 @@ def _optimiser(learner: nn.Module, settings: Training) -> torch.optim.Optimizer:
     weights = [parameter for parameter in learner.parameters() if parameter.ndim > 1]
     offsets = [parameter for parameter in learner.parameters() if parameter.ndim <= 1]
     groups: list[dict[str, Any]] = [{"params": weights}, {"params": offsets, "weight_decay": 0}]
-    return torch.optim.AdamW(groups, lr=settings.learning_rate, weight_decay=settings.weight_decay)
+    return torch.optim.AdamW(
+        groups, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
 
 
 def _pace(step: int, steps: int) -> float:

@@ -2,17 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from spectgrade.errors import SpectgradeError
-from spectgrade.imaging.nifti import write_nifti
-from spectgrade.simulation.disease import draw_patients, published_mix
-from spectgrade.simulation.examination import examine
-from spectgrade.simulation.sites import SITES
-from spectgrade.storage.csv_output import write_csv
+from spectgrade.simulation.cohort_files import write_cohort
+from spectgrade.simulation.disease import published_mix
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.output import OutputFolder
-from spectgrade.tasks import Progress, check_seed, map_in_threads, silent
+from spectgrade.tasks import Progress, check_seed, silent
 
 
 def simulate(
@@ -36,30 +31,6 @@ def simulate(
         raise SpectgradeError(f"--scans must be 1 or more, or four counts; found {scans}.")
     folder = OutputFolder(Path(out), "simulate", ("scans", "labels.csv"), overwrite)
     folder.begin([per_grade, seed, native])
-    patients = draw_patients(per_grade, np.random.default_rng(seed))
-
-    def write_scan(index: int) -> dict[str, object]:
-        patient, rng = patients[index], np.random.default_rng([seed, index + 1])
-        site = SITES[rng.integers(len(SITES))]
-        volume, pose = examine(patient, site, rng, native=native)
-        # The seed in the name keeps one cohort's grades from matching another's labels.
-        name = f"sim{seed}-{index + 1:04d}"
-        write_nifti(folder.path / f"scans/{name}.nii.gz", volume, in_mni=not native)
-        return {
-            "filename": f"scans/{name}.nii.gz",
-            "grade": patient.label,
-            "patient": name,
-            "site": site.name,
-            "age": patient.age,
-            "sex": patient.sex,
-            "origin": "simulated",
-            "true_grade": patient.true_grade,
-            "true_severity": patient.severity,
-            "worse_side": patient.worse_side,
-            **pose.columns(),
-        }
-
-    rows = list(map_in_threads(write_scan, range(len(patients)), "Simulating scans", progress))
-    write_csv(folder.path / "labels.csv", list(rows[0]), rows)
+    write_cohort(folder.path, per_grade, seed, native=native, progress=progress)
     folder.finish()
     return folder.path

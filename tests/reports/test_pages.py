@@ -157,7 +157,7 @@ def test_the_fullest_report_prints_on_one_page(page, model, cohort, tmp_path, ag
         z={"posterior_putamen_left": -2.5},
         age=age,
     )
-    scan, evidence = load_in_mni(find_scans([path]).scans[0]), np.ones((25, 23, 15))
+    scan, evidence = load_in_mni(find_scans([path]).scans[0]), np.ones((23, 18, 13))
     write_scan_page(tmp_path / "a.html", result, manifest, scan, ("occlusion", evidence))
     page.goto((tmp_path / "a.html").as_uri())
     assert "The most probable grade is normal" in page.inner_text("body")

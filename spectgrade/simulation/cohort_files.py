@@ -1,0 +1,50 @@
+"""A simulated cohort as files: `scans/` and `labels.csv`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from spectgrade.imaging.nifti import write_nifti
+from spectgrade.simulation.disease import draw_patients
+from spectgrade.simulation.examination import examine
+from spectgrade.simulation.sites import SITES, Site
+from spectgrade.storage.csv_output import write_csv
+from spectgrade.tasks import Progress, map_in_threads, silent
+
+
+def write_cohort(
+    folder: Path,
+    per_grade: list[int],
+    seed: int,
+    *,
+    sites: Sequence[Site] = SITES,
+    native: bool = False,
+    progress: Progress = silent,
+) -> None:
+    """One seed gives the same patients, whichever the sites."""
+    patients = draw_patients(per_grade, np.random.default_rng(seed))
+
+    def write_scan(index: int) -> dict[str, object]:
+        patient, rng = patients[index], np.random.default_rng([seed, index + 1])
+        site = sites[int(rng.integers(len(sites)))]
+        volume, pose = examine(patient, site, rng, native=native)
+        # The seed in the name keeps one cohort's grades from matching another's labels.
+        name = f"sim{seed}-{index + 1:04d}"
+        write_nifti(folder / f"scans/{name}.nii.gz", volume, in_mni=not native)
+        return {
+            "filename": f"scans/{name}.nii.gz",
+            "grade": patient.label,
+            "patient": name,
+            "site": site.name,
+            "age": patient.age,
+            "sex": patient.sex,
+            "origin": "simulated",
+            "true_grade": patient.true_grade,
+            "true_severity": patient.severity,
+            "worse_side": patient.worse_side,
+            **pose.columns(),
+        }
+
+    rows = list(map_in_threads(write_scan, range(len(patients)), "Simulating scans", progress))
+    write_csv(folder / "labels.csv", list(rows[0]), rows)
