@@ -13,7 +13,7 @@ from spectgrade.imaging.placement import striatal_distance_mm
 from spectgrade.imaging.shapes import pose_matrix
 from spectgrade.tasks import map_in_threads, silent
 
-COHORT = {"scans": [200] * 4, "seed": 13}
+COHORT = {"per_grade": [200] * 4, "seed": 13}
 TIMED_ALONE = 20
 
 

@@ -49,7 +49,7 @@ def main() -> None:
             f"median correlation with random weights' map {np.median(likeness):.2f}"
         )
 
-    data, out = workbench.cohort("reported", scans=REPORTED, seed=15), workbench.WORK / "reports"
+    data, out = workbench.linked_scans(REPORTED), workbench.WORK / "reports"
     plain, full = (
         workbench.timed("grade", folder, data, "--out", out, "--overwrite", *flags)["seconds"]
         for flags in ([], ["--reports"])

@@ -6,7 +6,6 @@ from workbench import column, rows
 
 from spectgrade.evaluation.reliability import reliability
 
-TRAINING_SEEDS = (0, 1, 2)
 TRAINING_MIX = np.array([314, 42, 52, 100])
 
 
@@ -32,7 +31,7 @@ def figures(graded: list[dict[str, str]], truth: list[dict[str, str]]) -> dict[s
 def main() -> None:
     test = workbench.test_cohort()
     truth = rows(test / "labels.csv")
-    runs = [figures(workbench.grades(workbench.model(s), test), truth) for s in TRAINING_SEEDS]
+    runs = [figures(workbench.grades(workbench.model(s), test), truth) for s in workbench.SEEDS]
     for name in runs[0]:
         values = np.array([run[name] for run in runs])
         print(f"{name} (simulated): {values.mean():.3f}, by seed {values.round(3)}")

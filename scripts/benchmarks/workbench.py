@@ -5,15 +5,29 @@ import json
 import os
 import sys
 import time
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-import spectgrade
+from spectgrade.cohort.dataset import Cohort
+from spectgrade.cohort.loading import DataSet
+from spectgrade.config import Preprocessing
+from spectgrade.imaging.discovery import find_scans
+from spectgrade.imaging.loading import load_in_mni
+from spectgrade.imaging.preprocessing import PreparedScan, prepare
+from spectgrade.simulation.cohort_files import write_cohort
+from spectgrade.simulation.disease import published_mix
+from spectgrade.simulation.sites import Site
+from spectgrade.tasks import map_in_threads, silent
 
 WORK = Path(sys.argv[1])
-# The design was chosen on cohorts with seeds above 100.
-TRAINING_SEED, TEST_SEED = 11, 12
+# Each has its own training cohort. The design was chosen on cohorts with seeds above 100.
+SEEDS = (0, 1, 2)
+TEST_SEED = 12
+# Coarser and noisier than any of the simulator's sites, and without attenuation correction.
+UNSEEN_SITE = Site("E", 4.8, 200, 9.5, 1.1e6, 0.24, False, "fbp", 0.50, 255)
 
 
 def once(name: str, job) -> dict:
@@ -25,9 +39,9 @@ def once(name: str, job) -> dict:
     return json.loads(record.read_text())
 
 
-def timed(*arguments: object) -> dict:
-    """Run a command as a user would, in a process of its own."""
-    command = [sys.executable, "-m", "spectgrade", *map(str, arguments)]
+def timed_python(*arguments: object) -> dict:
+    """Time and peak memory of a process of its own."""
+    command = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
     quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     _, status, usage = os.wait4(
@@ -38,36 +52,78 @@ def timed(*arguments: object) -> dict:
     return {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss / 2**20}
 
 
-def cohort(name: str, **options) -> Path:
+def timed(*arguments: object) -> dict:
+    """Run a command as a user would."""
+    return timed_python("-m", "spectgrade", *arguments)
+
+
+def cohort(name: str, per_grade: list[int], seed: int, **options) -> Path:
     def simulate() -> dict:
         start = time.perf_counter()
-        folder = spectgrade.simulate(WORK / name, overwrite=True, **options)
-        return {
-            "scans_per_second": len(rows(folder / "labels.csv")) / (time.perf_counter() - start)
-        }
+        write_cohort(WORK / name, per_grade, seed, **options)
+        return {"scans_per_second": sum(per_grade) / (time.perf_counter() - start)}
 
-    print(name, once(name, simulate))
+    once(name, simulate)
     return WORK / name
 
 
-def training_cohort() -> Path:
-    return cohort("training", seed=TRAINING_SEED)
+def training_cohort(seed: int = 0, scans: int = 508) -> Path:
+    first = {508: 11, 100: 16}[scans]
+    return cohort(f"training-{scans}-{seed}", published_mix(scans), first + 10 * seed)
 
 
 def test_cohort() -> Path:
-    return cohort("test", scans=[500] * 4, seed=TEST_SEED)
+    return cohort("test", [500] * 4, TEST_SEED)
 
 
-def model(seed: int = 0) -> Path:
-    data, out = training_cohort(), WORK / f"model-{seed}"
-    print(out.name, once(out.name, lambda: timed("train", data, "--out", out, "--seed", seed)))
-    return out
+def unseen_cohort() -> Path:
+    """The test cohort's patients, scanned at another site."""
+    return cohort("unseen", [500] * 4, TEST_SEED, sites=[UNSEEN_SITE])
+
+
+def training_run(seed: int = 0, scans: int = 508) -> tuple[Path, dict]:
+    data, out = training_cohort(seed, scans), WORK / f"model-{scans}-{seed}"
+    return out, once(
+        out.name, lambda: timed("train", data, "--out", out, "--seed", seed, "--overwrite")
+    )
+
+
+def model(seed: int = 0, scans: int = 508) -> Path:
+    return training_run(seed, scans)[0]
 
 
 def grades(trained: Path, data: Path) -> list[dict[str, str]]:
     out = WORK / f"{trained.name}-on-{data.name}"
-    print(out.name, once(out.name, lambda: timed("grade", trained, data, "--out", out)))
+    once(out.name, lambda: timed("grade", trained, data, "--out", out))
     return rows(out / "grades.csv")
+
+
+def linked_scans(count: int) -> Path:
+    """A folder of the test scans, repeated under new names as often as needed."""
+    folder, scans = WORK / f"linked-{count}", sorted(test_cohort().glob("scans/*"))
+    for number in range(count):
+        link(folder / f"{number}.nii.gz", scans[number % len(scans)])
+    return folder
+
+
+def link(path: Path, target: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        path.hardlink_to(target)
+
+
+def load(data: Path, settings: Preprocessing) -> Cohort:
+    source = DataSet.at(data, None, None, None)
+    return source.load(source.survey(), settings, silent)
+
+
+loaded = cache(load)
+
+
+def streamed(data: Path, settings: Preprocessing) -> Iterator[PreparedScan]:
+    """For crops that are too large to keep."""
+    files = find_scans([data]).scans
+    return map_in_threads(lambda file: prepare(load_in_mni(file), settings), files, "", silent)
 
 
 def rows(table: Path) -> list[dict[str, str]]:

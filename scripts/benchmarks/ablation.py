@@ -1,0 +1,87 @@
+"""What each part of the default earns.
+
+A variant is one network on a whole training cohort, calibrated on the next seed's training cohort.
+That costs a fifth of five folds, whose out-of-fold predictions it stands in for.
+"""
+
+from functools import cache, partial
+
+import accuracy
+import numpy as np
+import torch
+import workbench
+from joblib import Parallel, delayed
+from scoring import Scores
+
+from spectgrade.config import Preprocessing
+from spectgrade.model.calibration import Calibration
+from spectgrade.model.ensemble import in_chunks
+from spectgrade.ordinal.decision import decision_costs, least_cost_grade
+from spectgrade.settings import load_config, parse_assignments
+from spectgrade.training.fitting import fit_network
+from spectgrade.training.samples import Samples
+
+
+def _without(*augmentations: str) -> str:
+    return " ".join(f"augmentation.{name}=0" for name in augmentations)
+
+
+VARIANTS = {
+    "one network": "",
+    "no pattern channel": "network.pattern_channel=false",
+    "no shared hemispheres": "network.backbone=compact",
+    "softmax": "network.head=softmax",
+    "balanced batches": "rebalancing.method=balanced-batches",
+    "no rebalancing": "rebalancing.method=none",
+    "five neighbours": "rebalancing.neighbours=5",
+    "no blur, gain or noise": _without("blur_fwhm_mm", "gain", "noise"),
+    "no change of pose": _without("shift_mm", "turn_degrees", "stretch"),
+    "soft labels": "loss.kind=soft-labels loss.soft_labels=triangular",
+}
+
+
+def _grades(changes: str, seed: int, cohorts: list[Samples], tests: list[Samples]) -> list:
+    config = load_config("default", parse_assignments(changes.split()))
+    network = fit_network(cohorts[seed], config, torch.device("cpu"), np.random.default_rng(seed))
+
+    def log_q(samples: Samples) -> np.ndarray:
+        views = (samples.crops, samples.crops[:, ::-1].copy())
+        return np.mean([in_chunks(network, network, view).double().numpy() for view in views], 0)
+
+    other, rebalanced = cohorts[(seed + 1) % len(cohorts)], config.rebalancing.method != "none"
+    calibration = Calibration.fit(log_q(other), other.ranks, rebalanced=rebalanced, coverage=0.9)
+    costs = decision_costs("amae", np.array(calibration.shares), ())
+    return [least_cost_grade(calibration.probabilities(log_q(t)), costs).tolist() for t in tests]
+
+
+@cache
+def _material() -> tuple[list[Samples], list[Samples]]:
+    training = [
+        workbench.load(workbench.training_cohort(s), Preprocessing()) for s in workbench.SEEDS
+    ]
+    return list(map(Samples.of, training)), list(map(Samples.of, accuracy.test_cohorts()))
+
+
+def _runs(variants: list[str]) -> dict[str, list]:
+    jobs = [(changes, seed) for changes in variants for seed in workbench.SEEDS]
+    grades = iter(Parallel(-1)(delayed(_grades)(*job, *_material()) for job in jobs))
+    return {changes: [next(grades) for _ in workbench.SEEDS] for changes in variants}
+
+
+def main() -> None:
+    runs, variants = {}, list(VARIANTS.values())
+    for at in range(0, len(variants), 2):  # Two at a time keep two cores busy.
+        runs |= workbench.once(f"ablation-{at}", partial(_runs, variants[at : at + 2]))
+    scores = {
+        name: [Scores(site, accuracy.truth()) for site in zip(*runs[changes], strict=True)]
+        for name, changes in VARIANTS.items()
+    }
+    scores["the default's five folds"] = accuracy.scores("default")
+    print("AMAE (simulated) on the training sites and the unseen site, and its change")
+    for name, both in scores.items():
+        pairs = zip(both, scores["one network"], strict=True)
+        print(name, *(f"{one.amae:.3f} | {one.minus(base)}" for one, base in pairs), sep=" | ")
+
+
+if __name__ == "__main__":
+    main()

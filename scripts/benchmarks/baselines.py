@@ -1,0 +1,60 @@
+"""What the default model is measured against, other than networks."""
+
+import numpy as np
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.pipeline import Pipeline
+from scoring import median_grade
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from spectgrade import POM, ordinal_metrics
+from spectgrade.cohort.dataset import Cohort
+from spectgrade.comparison.material import six_ratios
+from spectgrade.simulation.disease import Patient, draw_patients
+
+# The steps and the search of each. Both see the grades balanced, as the default model does.
+ON_RATIOS = {
+    "logistic regression": (
+        [("fit", LogisticRegression(class_weight="balanced", max_iter=5000))],
+        {"fit__C": np.logspace(-2, 3, 6)},
+    ),
+    "POM": (
+        [("balance", RandomOverSampler(random_state=0)), ("fit", POM())],
+        {"fit__penalty": [0.1, 1.0, 10.0, 100.0]},
+    ),
+}
+
+
+def grades_from_ratios(name: str, training: Cohort, tests: list[Cohort]) -> list[list[int]]:
+    """Tuned by cross-validation inside the training cohort, on SBRs or on their logarithms."""
+
+    def negative_amae(model: Pipeline, ratios: np.ndarray, true: np.ndarray) -> float:
+        given = median_grade(model.predict_proba(ratios))
+        return -ordinal_metrics(true, given, n_grades=4)["amae"]
+
+    steps, grid = ON_RATIOS[name]
+    pipeline = Pipeline([("warp", FunctionTransformer()), ("scale", StandardScaler()), *steps])
+    search = GridSearchCV(pipeline, grid | {"warp__func": [np.expm1, None]}, scoring=negative_amae)
+    search.fit(six_ratios(training), training.ranks)
+    return [median_grade(search.predict_proba(six_ratios(test))).tolist() for test in tests]
+
+
+def grades_from_true_binding(test_seed: int) -> list[int]:
+    """A bound: 16,000 patients to learn from, and each one's binding with no camera in between."""
+
+    def binding(patients: list[Patient]) -> np.ndarray:
+        sides = (sorted(one.binding.values(), key=_putamen) for one in patients)
+        return np.log([[*worse.values(), *better.values()] for worse, better in sides])
+
+    training = draw_patients([4000] * 4, np.random.default_rng(17))
+    network = MLPClassifier((32,), learning_rate_init=0.005, random_state=0)
+    model = Pipeline([("scale", StandardScaler()), ("fit", network)])
+    model.fit(binding(training), [patient.label for patient in training])
+    test = draw_patients([500] * 4, np.random.default_rng(test_seed))
+    return median_grade(model.predict_proba(binding(test))).tolist()
+
+
+def _putamen(side: dict[str, float]) -> float:
+    return side["anterior_putamen"] * side["posterior_putamen"]

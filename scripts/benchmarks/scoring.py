@@ -1,0 +1,48 @@
+"""AMAE and MMAE over several training seeds, with intervals that are paired by test scan."""
+
+import numpy as np
+
+_REPLICATES = 2000
+
+
+class Scores:
+    """`runs` holds the grades given to the test scans, a row per training seed."""
+
+    def __init__(self, runs: list[list[int]], labels: np.ndarray) -> None:
+        errors = abs(np.array(runs) - labels)
+        by_grade = [errors[:, labels == grade] for grade in range(4)]
+        class_errors = np.array([part.mean(axis=1) for part in by_grade])
+        self.by_seed = class_errors.mean(axis=0)
+        self.amae, self.mmae = self.by_seed.mean(), class_errors.max(axis=0).mean()
+        self.sensitivities = np.array([np.mean(part == 0) for part in by_grade])
+        # One seed for every method, so that all are scored on the same resampled scans.
+        rng = np.random.default_rng(0)
+        self.replicates = np.mean(
+            [
+                rng.choice(part.mean(axis=0), (_REPLICATES, part.shape[1])).mean(axis=1)
+                for part in by_grade
+            ],
+            axis=0,
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"AMAE {_with_interval(self.amae, self.replicates)}, by seed {self.by_seed.round(3)}; "
+            f"MMAE {self.mmae:.3f}; sensitivities {self.sensitivities.round(2)}"
+        )
+
+    def minus(self, other: "Scores") -> str:
+        return _with_interval(self.amae - other.amae, self.replicates - other.replicates)
+
+    def share_below(self, other: "Scores") -> str:
+        return _with_interval(1 - self.amae / other.amae, 1 - self.replicates / other.replicates)
+
+
+def _with_interval(value: float, replicates: np.ndarray) -> str:
+    low, high = np.percentile(replicates, [2.5, 97.5])
+    return f"{value:.3f} ({low:.3f} to {high:.3f})"
+
+
+def median_grade(probabilities: np.ndarray) -> np.ndarray:
+    """For probabilities from balanced classes, this is the default model's decision rule."""
+    return (probabilities.cumsum(axis=1) < 0.5).sum(axis=1)
