@@ -1,4 +1,3 @@
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -108,13 +107,10 @@ def test_the_larger_presets_run(cohort, tmp_path, monkeypatch, preset, methods):
 
 
 def test_dask_gives_the_local_results_though_a_worker_is_killed(cohort, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    address, loopback = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    # The scheduler writes this once it is ready, so nothing connects to it too early.
+    meeting = tmp_path / "scheduler.json"
+    loopback += ["--scheduler-file", str(meeting)]
     settings = BRIEF | {"training.min_steps": 20}
     with ExitStack() as stack:
 
@@ -124,10 +120,11 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(cohort, tmp_path
             stack.callback(process.kill)
             return process
 
-        start("scheduler", "--port", str(port))
-        workers = [start("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(2)]
-        with Client(address, timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
+        start("scheduler", "--port", "0")
+        workers = [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        with Client(scheduler_file=str(meeting), timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
 
         def kill_one_after_two_tasks(stage, done, total):
             if stage == "Running tasks" and done == 2:
