@@ -4,52 +4,66 @@ import time
 
 import numpy as np
 import workbench
+from threadpoolctl import threadpool_limits
 from workbench import column, rows
 
 from spectgrade import ordinal_metrics
-from spectgrade.imaging.alignment import align
+from spectgrade.errors import ScanError
+from spectgrade.imaging.loading import in_mni
 from spectgrade.imaging.nifti import read_nifti
 from spectgrade.imaging.placement import striatal_distance_mm
+from spectgrade.imaging.preprocessing import prepare
 from spectgrade.imaging.shapes import pose_matrix
-from spectgrade.tasks import map_in_threads, silent
+from spectgrade.model.trained import TrainedModel
+from spectgrade.tasks import map_in_processes, silent
 
 COHORT = {"per_grade": [200] * 4, "seed": 13}
 TIMED_ALONE = 20
+
+
+def measure(native, truth: list[dict[str, str]]) -> dict:
+    model = TrainedModel(workbench.model(), "cpu")
+    settings = model.manifest.config.preprocessing
+
+    def error_and_scan(row: dict[str, str]):
+        parts = (
+            [float(row[f"{p}_{axis}"]) for axis in "xyz"] for p in ("shift", "turn", "stretch")
+        )
+        try:
+            scan = in_mni(read_nifti((native / row["filename"],)))
+        except ScanError:
+            return np.inf, None
+        return striatal_distance_mm(scan.pose, pose_matrix(*parts)), prepare(scan, settings)
+
+    errors, scans = zip(*map_in_processes(error_and_scan, truth, "", silent), strict=True)
+    with threadpool_limits(1):
+        error_and_scan(truth[0])
+        start = time.perf_counter()
+        for row in truth[:TIMED_ALONE]:
+            error_and_scan(row)
+        seconds = (time.perf_counter() - start) / TIMED_ALONE
+    grades = [model.grade("", scan).grade if scan else np.nan for scan in scans]
+    return {"errors": errors, "grades": grades, "seconds": seconds}
 
 
 def main() -> None:
     native = workbench.cohort("native", native=True, **COHORT)
     truth = rows(native / "labels.csv")
     labels = column(truth, "grade")
-
-    def error_mm(row: dict[str, str]) -> float:
-        parts = (
-            [float(row[f"{p}_{axis}"]) for axis in "xyz"] for p in ("shift", "turn", "stretch")
-        )
-        found = align(read_nifti((native / row["filename"],))).pose
-        return striatal_distance_mm(found, pose_matrix(*parts))
-
-    def measure() -> dict:
-        errors = list(map_in_threads(error_mm, truth, "", silent))
-        start = time.perf_counter()
-        for row in truth[:TIMED_ALONE]:
-            error_mm(row)
-        return {"errors": errors, "seconds": (time.perf_counter() - start) / TIMED_ALONE}
-
-    measured = workbench.once("alignment", measure)
+    measured = workbench.once("alignment", lambda: measure(native, truth))
     print(f"{measured['seconds']:.2f} s a scan, on one thread")
     for grade in range(4):
         errors = np.array(measured["errors"])[labels == grade]
         print(
             f"grade {grade}: median {np.median(errors):.2f} mm, {np.mean(errors < 4):.1%} under 4"
         )
-    for data in (native, workbench.cohort("prealigned", **COHORT)):
-        graded = workbench.grades(workbench.model(), data)
-        given = column(graded, "grade")
+    prealigned = workbench.grades(workbench.model(), workbench.cohort("prealigned", **COHORT))
+    both = {"native": np.array(measured["grades"]), "prealigned": column(prealigned, "grade")}
+    for name, given in both.items():
         kept = np.isfinite(given)
         amae = ordinal_metrics(labels[kept], given[kept], n_grades=4)["amae"]
         refused = [int((~kept[labels == grade]).sum()) for grade in range(4)]
-        print(f"{data.name} (simulated): AMAE {amae:.3f}; refused of 200 per grade: {refused}")
+        print(f"{name} (simulated): AMAE {amae:.3f}; refused of 200 per grade: {refused}")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,9 @@ from spectgrade.settings import load_config
 from spectgrade.training.fitting import fit_network
 from spectgrade.training.samples import Samples
 
+# Each seed takes about twenty minutes.
+SEEDS = workbench.SEEDS[:1]
+
 
 def run(seed: int) -> dict:
     config = load_config("paper", {"training.epochs": 30})
@@ -29,15 +32,13 @@ def run(seed: int) -> dict:
 
 
 def main() -> None:
-    runs = []
-    for seed in workbench.SEEDS:  # Reported after each, since a seed takes long.
-        runs.append(workbench.once(f"paper-{seed}", partial(run, seed)))
-        seen, unseen = (Scores([r["grades"][at] for r in runs], accuracy.truth()) for at in (0, 1))
-        default, _ = accuracy.scores("default", seeds=workbench.SEEDS[: len(runs)])
-        print(f"shortened paper preset (simulated), {len(runs)} seeds: {seen}")
-        print(f"  unseen site: {unseen}\n  a rise of {unseen.minus(seen)}")
-        print(f"  the default's AMAE is lower by a share of {default.share_below(seen)}")
-        print(f"  minutes of training: {[round(r['minutes'], 1) for r in runs]}", flush=True)
+    runs = [workbench.once(f"paper-{seed}", partial(run, seed)) for seed in SEEDS]
+    seen, unseen = (Scores([r["grades"][at] for r in runs], accuracy.truth()) for at in (0, 1))
+    default, _ = accuracy.scores("default", seeds=SEEDS)
+    print(f"shortened paper preset (simulated): {seen}")
+    print(f"  unseen site: {unseen}\n  a rise of {unseen.minus(seen)}")
+    print(f"  the default's AMAE is lower by a share of {default.share_below(seen)}")
+    print(f"  minutes of training: {[round(r['minutes'], 1) for r in runs]}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Training and grading speed beside their yardsticks. Both sides of a ratio come from one run."""
 
+import math
 import time
 from pathlib import Path
 
@@ -42,14 +43,15 @@ def training() -> dict:
     def graphs() -> None:
         scan_graph(pairing_features(crops.side_matched_crops(), config), crops.ranks, config)
 
+    # A quarter of the volumes, scaled up by the number of pairs.
+    some = volumes.crops[::4].reshape(127, -1)
+    to_all = math.comb(508, 2) / math.comb(127, 2)
     first_stage = {"rebalancing.method": "none"}
     return {
         "samples a second, default": samples_a_second(crops, "default", 400),
         "samples a second, published": samples_a_second(volumes, "paper", 16, **first_stage),
         "seconds for the graphs": seconds(graphs),
-        "seconds for SciPy's distances on whole volumes": seconds(
-            lambda: pdist(volumes.crops.reshape(len(volumes.crops), -1))
-        ),
+        "seconds for SciPy's distances on whole volumes": seconds(lambda: pdist(some)) * to_all,
     }
 
 
@@ -63,20 +65,19 @@ def grading() -> dict:
     timed, python = workbench.timed, workbench.timed_python
     return {
         "seconds for 1,000 scans, grade": median_seconds(3, timed, "grade", model, scans, *out),
-        "seconds for 1,000 scans, loop": median_seconds(3, python, YARDSTICKS, "network", scans),
+        "seconds for 1,000 scans, loop": median_seconds(1, python, YARDSTICKS, "network", scans),
         "seconds for 1,000 scans, reading": median_seconds(1, python, YARDSTICKS, "read", scans),
+        "seconds to simulate 100 scans": median_seconds(1, timed, "simulate", "--scans", 100, *out),
         "seconds for one scan": median_seconds(5, timed, "grade", model, one, *out),
         "seconds to import torch": median_seconds(5, python, "-c", "import torch"),
     }
 
 
 def main() -> None:
-    # Processes first: a child's peak memory starts from its parent's.
     print("train, 508 scans:", [workbench.training_run(seed)[1] for seed in workbench.SEEDS])
     figures = workbench.once("speed-grading", grading) | workbench.once("speed-training", training)
     for name, value in figures.items():
         print(f"{name}: {value:.2f}")
-    print("simulate:", workbench.once("test", workbench.test_cohort))
 
 
 if __name__ == "__main__":

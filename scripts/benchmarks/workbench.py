@@ -2,14 +2,17 @@
 
 import csv
 import json
-import os
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from spectgrade.cohort.dataset import Cohort
 from spectgrade.cohort.loading import DataSet
@@ -40,16 +43,18 @@ def once(name: str, job) -> dict:
 
 
 def timed_python(*arguments: object) -> dict:
-    """Time and peak memory of a process of its own."""
-    command = [sys.executable, *map(str, arguments)]
-    start = time.perf_counter()
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    _, status, usage = os.wait4(
-        os.posix_spawn(command[0], command, os.environ, file_actions=quiet), 0
-    )
-    if os.waitstatus_to_exitcode(status) not in (0, 3):
+    """Time and peak memory of a process of its own, together with its workers."""
+    command, start, peak = [sys.executable, *map(str, arguments)], time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process, ThreadPoolExecutor() as pool:
+        ended = pool.submit(lambda: (process.wait(), time.perf_counter()))
+        while wait([ended], timeout=0.5).not_done:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+    status, end = ended.result()
+    if status not in (0, 3):
         sys.exit(f"Failed: {command}")
-    return {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss / 2**20}
+    return {"seconds": end - start, "peak_gb": peak / 2**30}
 
 
 def timed(*arguments: object) -> dict:

@@ -313,7 +313,7 @@ def main() -> None:
     # A file name need not fit the terminal's encoding.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Importing torch makes so many objects that sweeping them, also at exit, is felt.
+    # The imports make so many objects that sweeping them, also at exit, is felt.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     app(prog_name="spectgrade")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from spectgrade.cohort.checks import rare_grades, telltale_sites, with_copies_noted
@@ -10,14 +11,12 @@ from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
 from spectgrade.cohort.joining import SYNTHETIC, join_labels
 from spectgrade.cohort.labels import find_table, labels_from_folders, read_labels
 from spectgrade.config import Preprocessing
-from spectgrade.errors import ScanError
 from spectgrade.imaging.discovery import find_scans
 from spectgrade.imaging.laterality import Convention, parse_convention
-from spectgrade.imaging.loading import load_in_mni
-from spectgrade.imaging.preprocessing import PreparedScan, prepare
+from spectgrade.imaging.preprocessing import prepare_file
 from spectgrade.scale import Scale
 from spectgrade.storage.files import StrPath
-from spectgrade.tasks import Progress, map_in_threads
+from spectgrade.tasks import Progress, map_in_processes
 
 
 @dataclass(frozen=True)
@@ -75,19 +74,16 @@ class DataSet:
         return Survey(self.scale, [files[name] for name in joined], list(joined.values()), findings)
 
     def load(self, survey: Survey, settings: Preprocessing, progress: Progress) -> Cohort:
-        def read(index: int) -> PreparedScan | Finding:
-            file, age = survey.files[index], survey.labels[index].age
-            try:
-                scan = prepare(load_in_mni(file, self.convention), settings, age)
-            except ScanError as error:
-                return Finding(file.name, "refused", str(error))
-            return Finding(file.name, "skipped", SYNTHETIC) if scan.origin == "synthetic" else scan
-
+        read = partial(prepare_file, settings=settings, convention=self.convention)
+        jobs = [(file, label.age) for file, label in zip(survey.files, survey.labels, strict=True)]
         files, labels, scans, findings = [], [], [], list(survey.findings)
-        loaded = map_in_threads(read, range(len(survey.files)), "Reading scans", progress)
+        loaded = map_in_processes(read, jobs, "Reading scans", progress)
         for file, label, scan in zip(survey.files, survey.labels, loaded, strict=True):
-            if isinstance(scan, Finding):
-                findings.append(scan)
+            if isinstance(scan, str):
+                findings.append(Finding(file.name, "refused", scan))
+                continue
+            if scan.origin == "synthetic":
+                findings.append(Finding(file.name, "skipped", SYNTHETIC))
                 continue
             files.append(file)
             labels.append(

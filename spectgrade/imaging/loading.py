@@ -1,7 +1,9 @@
 """The one front door for scans."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from spectgrade.errors import ScanError
 from spectgrade.imaging.alignment import align
@@ -24,6 +26,8 @@ class AlignedScan:
     grid: str
     """The matrix and voxel size that it came with, in words."""
     technique: dict[str, float]
+    pose: np.ndarray = field(default_factory=lambda: np.eye(4))
+    """From MNI millimetres to those that it came in."""
 
 
 def read_volume(scan: ScanFile, convention: Convention | None = None) -> Volume:
@@ -48,4 +52,4 @@ def in_mni(volume: Volume) -> AlignedScan:
     )
     cautions = volume.cautions + inspection.cautions
     volume = replace(volume, voxels=inspection.ratios, affine=MNI_AFFINE, cautions=cautions)
-    return AlignedScan(volume, alignment.moved, grid, inspection.technique)
+    return AlignedScan(volume, alignment.moved, grid, inspection.technique, alignment.pose)

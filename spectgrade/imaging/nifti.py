@@ -37,20 +37,21 @@ def read_nifti(files: tuple[Path, ...], convention: Convention | None = None) ->
         stored_bytes *= _BEST_GZIP_RATIO
     try:
         with np.errstate(all="ignore"):
-            image = _open(files)
-            check_shape(image.shape)
-            if image.get_data_dtype().kind not in "iuf":
+            header, affine = _header(files)
+            shape, number = header.get_data_shape(), header.get_data_dtype()
+            check_shape(shape)
+            if number.kind not in "iuf":
                 raise ScanError("The voxels are colours or complex numbers. Export the counts.")
-            if math.prod(image.shape) * image.get_data_dtype().itemsize > stored_bytes:
+            if math.prod(shape) * number.itemsize > stored_bytes:
                 raise ScanError(_DAMAGED)
-            voxels = _voxels(image, files[-1])
-            affine, doubt = _geometry(image)
+            voxels = _voxels(header, files[-1])
+            affine, doubt = _geometry(header, affine)
     except ScanError:
         raise
     except Exception as error:  # A bad header can make nibabel raise almost anything.
         raise ScanError(_DAMAGED) from error
     check_affine(affine)
-    description = image.header["descrip"].item()
+    description = header["descrip"].item()
     marked = (origin for origin, mark in _ORIGIN_MARKS.items() if description.startswith(mark))
     volume = Volume(voxels, affine, next(marked, "acquired"))
     return settle_sides(volume, doubt, convention) if doubt else volume
@@ -65,34 +66,37 @@ def _is_gzipped(path: Path) -> bool:
     return path.name.lower().endswith(".gz")
 
 
-def _open(files: tuple[Path, ...]) -> Any:
+def _header(files: tuple[Path, ...]) -> tuple[Any, np.ndarray]:
+    """The header and its affine, without the cost of building one of nibabel's images."""
     with _stream(files[0]) as stream:
-        start = stream.read(540)
-    if len(files) == 1:
-        kinds: tuple[Any, ...] = (nib.Nifti2Image, nib.Nifti1Image)
-        paths = {"image": files[0]}
-    else:
-        kinds = (nib.Nifti2Pair, nib.Nifti1Pair, nib.Spm2AnalyzeImage)
-        # SPM keeps an Analyze image's orientation in a .mat file beside it.
-        paths = {"header": files[0], "image": files[1], "mat": files[0].with_suffix(".mat")}
-    kind = next(kind for kind in kinds if kind.header_class.may_contain_header(start))
-    file_map = kind.make_file_map({role: str(path) for role, path in paths.items()})
-    return kind.from_file_map(file_map, mmap=False)
+        start = stream.read(nib.Nifti2Header.sizeof_hdr)
+    single = nib.Nifti2Header, nib.Nifti1Header
+    paired = nib.nifti2.Nifti2PairHeader, nib.nifti1.Nifti1PairHeader
+    for kind in single if len(files) == 1 else paired:
+        if kind.may_contain_header(start):
+            header = kind(start[: kind.sizeof_hdr])
+            return header, header.get_best_affine()
+    if len(files) == 1 or not nib.Spm2AnalyzeHeader.may_contain_header(start):
+        raise ScanError(_DAMAGED)
+    # SPM keeps an Analyze image's orientation in a .mat file beside it.
+    paths = {"header": files[0], "image": files[1], "mat": files[0].with_suffix(".mat")}
+    file_map = nib.Spm2AnalyzeImage.make_file_map({role: str(at) for role, at in paths.items()})
+    affine = nib.Spm2AnalyzeImage.from_file_map(file_map, mmap=False).affine
+    return nib.Spm2AnalyzeHeader(start[: nib.Spm2AnalyzeHeader.sizeof_hdr]), affine
 
 
-def _voxels(image: Any, path: Path) -> np.ndarray:
-    proxy = image.dataobj
-    layout = (proxy.shape[:3], proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
+def _voxels(header: Any, path: Path) -> np.ndarray:
     with _stream(path) as stream:
-        voxels = np.asarray(nib.arrayproxy.ArrayProxy(stream, layout, mmap=False), np.float32)
+        proxy = nib.arrayproxy.ArrayProxy(stream, header, mmap=False)
+        voxels = np.asarray(proxy, np.float32).reshape(proxy.shape[:3], order="F")
         # gzip checks its checksum only at the end, and nibabel stops just short of that.
         stream.read(2**20)
     return voxels
 
 
-def _geometry(image: Any) -> tuple[np.ndarray, str]:
+def _geometry(header: Any, affine: np.ndarray) -> tuple[np.ndarray, str]:
     """The affine in millimetres, and any reason to doubt its left and right."""
-    header, affine = image.header, np.array(image.affine, float)
+    affine = np.array(affine, float)
     if not isinstance(header, nib.Nifti1Header):
         return affine, "Analyze files do not record it"
     affine[:3] *= _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1)

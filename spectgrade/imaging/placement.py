@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine
 from spectgrade.imaging.regions import striatum
 from spectgrade.imaging.template import HEAD_CENTRE, rough_head_template, striatum_template
 from spectgrade.imaging.views import Views
-from spectgrade.imaging.volume import MNI_AFFINE, MNI_SHAPE, Volume, mni_coordinates
+from spectgrade.imaging.volume import MNI_AFFINE, MNI_SHAPE, Volume, is_upright, mni_coordinates
 
 # Normalised scans come on the standard grid, or on a part of it no smaller than SPM's box.
 _SPM_BOX = np.array([(-78, -112, -50), (78, 76, 84)])
@@ -24,7 +24,7 @@ _MAX_SIZE_CHANGE = 0.07
 
 def claims_mni(scan: Volume) -> bool:
     """Whether a reoriented scan's grid is one that normalised scans come on."""
-    if not np.allclose(scan.affine[:3, :3], np.diag(scan.voxel_mm), atol=1e-3):
+    if not is_upright(scan.affine):
         return False
     low, high = _corners(scan.affine, scan.voxels.shape)
     lowest, highest = _corners(MNI_AFFINE, MNI_SHAPE)

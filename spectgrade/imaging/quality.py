@@ -15,7 +15,13 @@ from spectgrade.imaging.placement import striatal_distance_mm
 from spectgrade.imaging.regions import reference_region, reference_voxels, striatum
 from spectgrade.imaging.shapes import pose_sizes, turn_degrees
 from spectgrade.imaging.template import STRIATAL_ZONE, head_template
-from spectgrade.imaging.volume import mni_coordinates, sample_points, values_at, voxels_in
+from spectgrade.imaging.volume import (
+    mean_of_seen,
+    mni_coordinates,
+    sample_points,
+    values_at,
+    voxels_in,
+)
 
 
 @dataclass(frozen=True)
@@ -97,24 +103,29 @@ def inspect(alignment: Alignment) -> Inspection:
     voxels = _with_gaps_marked(voxels)
     background = values_at(voxels, reference_voxels())
     cautions += _REFERENCE_SEEN.apply(np.isfinite(background).mean().item())
-    reference = np.nanmean(background, dtype=float)
+    reference = mean_of_seen(background)
     if not reference > 0:
         raise ScanError("The brain's background is not above zero. Export the unprocessed counts.")
     ratios = voxels / np.float32(reference)
 
-    def smooth(region: "_Region") -> np.ndarray:
-        return sample_points(views.striatum, pose, region.points) * views.level / reference
-
-    striata, shell, core, elsewhere = _regions()
-    peak = np.nanmax(smooth(striata))
-    cautions += _STRIATUM_STANDS_OUT.apply(peak / np.nanpercentile(smooth(elsewhere), 99.5))
-    darkest = float(np.percentile(views.scan.voxels, 2) / reference)
+    probes = _probes()
+    smooth = sample_points(views.striatum, pose, probes.points) * (views.level / reference)
+    peak, elsewhere = np.nanmax(smooth[probes.striata]), smooth[probes.elsewhere]
+    cautions += _STRIATUM_STANDS_OUT.apply(peak / np.nanpercentile(elsewhere, 99.5))
+    darkest = float(_percentile(views.scan.voxels, 2) / reference)
     cautions += _DARK_SURROUND.apply(-darkest, darkest)
+    raw = values_at(ratios, probes.voxels)
     technique = {
-        "noise": float(np.nanstd(ratios[shell.voxels] - smooth(shell))),
-        "core": float(np.nanmean(ratios[core.voxels])),
+        "noise": float(np.nanstd((raw - smooth)[probes.shell])),
+        "core": mean_of_seen(raw[probes.core]),
     }
     return Inspection(ratios, cautions, technique)
+
+
+def _percentile(values: np.ndarray, percent: float) -> float:
+    """The nearest rank, which is found much faster than NumPy's interpolation between two."""
+    rank = round((values.size - 1) * percent / 100)
+    return np.partition(values.ravel("K"), rank)[rank]
 
 
 def _check_pose(pose: np.ndarray) -> tuple[str, ...]:
@@ -147,18 +158,22 @@ def _striatum_voxels() -> np.ndarray:
     return voxels_in(striatum())
 
 
-class _Region:
-    """Every other voxel along each axis, which at SPECT's resolution is plenty."""
+class _Probes:
+    """Every other voxel along each axis, which at SPECT's resolution is plenty, by region."""
 
-    def __init__(self, mask: np.ndarray) -> None:
-        self.voxels = tuple(2 * axis + 1 for axis in mask[1::2, 1::2, 1::2].nonzero())
-        self.points = np.array([axis[self.voxels] for axis in mni_coordinates()])
+    def __init__(self) -> None:
+        x, y, z = mni_coordinates()
+        # The brain's core, behind the thalami, is where attenuation shows most.
+        core = (abs(x) <= 30) & (y >= -60) & (y <= -32) & (z >= -8) & (z <= 40)
+        sparse = np.zeros_like(core)
+        sparse[1::2, 1::2, 1::2] = True
+        self.voxels = voxels_in(sparse & (striatum() | reference_region() | core))
+        self.points = np.array([values_at(axis, self.voxels) for axis in (x, y, z)], float)
+        self.striata, self.shell, self.core, near = (
+            values_at(mask, self.voxels)
+            for mask in (striatum(), reference_region(), core, _near_striatum())
+        )
+        self.elsewhere = (self.shell | self.core) & ~near
 
 
-@cache
-def _regions() -> tuple[_Region, ...]:
-    """The striata; the reference; the core behind the thalami; those two, clear of the striata."""
-    x, y, z = mni_coordinates()
-    core = (abs(x) <= 30) & (y >= -60) & (y <= -32) & (z >= -8) & (z <= 40)
-    elsewhere = (reference_region() | core) & ~_near_striatum()
-    return tuple(map(_Region, (striatum(), reference_region(), core, elsewhere)))
+_probes = cache(_Probes)

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from spectgrade.imaging.shapes import Ellipsoid
-from spectgrade.imaging.volume import mirrored, mni_coordinates, values_at, voxels_in
+from spectgrade.imaging.volume import mean_of_seen, mirrored, mni_coordinates, values_at, voxels_in
 
 SIDES = ("left", "right")
 
@@ -62,7 +62,7 @@ def reference_region() -> np.ndarray:
 def binding_ratios(ratios: np.ndarray) -> dict[str, float]:
     """SBR = (region - reference) / reference, in a volume already divided by its reference."""
     return {
-        name: float(np.nanmean(values_at(ratios, places), dtype=float) - 1)
+        name: mean_of_seen(values_at(ratios, places)) - 1
         for name, places in _striatal_voxels().items()
     }
 

@@ -1,5 +1,7 @@
 """A volume in patient space, and the MNI grid that spectgrade measures on."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, reduce
 from typing import Literal
@@ -52,6 +54,12 @@ def values_at(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
     return voxels.ravel("F").take(places)
 
 
+def mean_of_seen(values: np.ndarray) -> float:
+    """Leaves out NaNs. Most scans have none, and are spared the cost of looking for them."""
+    mean = float(values.mean(dtype=float))
+    return float(np.nanmean(values, dtype=float)) if math.isnan(mean) else mean
+
+
 def mirrored(voxels: np.ndarray) -> np.ndarray:
     """Left and right exchanged, for volumes or crops on the MNI grid, or stacks of them."""
     return np.flip(voxels, axis=-3)
@@ -77,12 +85,16 @@ def resample_to_mni(volume: Volume, pose: np.ndarray) -> np.ndarray:
     return sample(volume, pose @ MNI_AFFINE, MNI_SHAPE)
 
 
-def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
+def filtered(voxels: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
     """One matrix product per axis, which at these sizes is several times faster than a filter."""
-    voxels = volume.voxels
-    for size, sd in zip(voxels.shape, fwhm_mm / FWHM_PER_SD / volume.voxel_mm, strict=True):
-        voxels = (voxels.reshape(size, -1).T @ _gaussian(size, sd)).reshape(*voxels.shape[1:], size)
-    return replace(volume, voxels=voxels)
+    for kernel in kernels:
+        voxels = (voxels.reshape(len(kernel), -1).T @ kernel).reshape(*voxels.shape[1:], -1)
+    return voxels
+
+
+def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
+    widths = zip(volume.voxels.shape, fwhm_mm / FWHM_PER_SD / volume.voxel_mm, strict=True)
+    return replace(volume, voxels=filtered(volume.voxels, [_gaussian(*one) for one in widths]))
 
 
 @lru_cache(256)
@@ -93,19 +105,29 @@ def _gaussian(size: int, sd: float) -> np.ndarray:
 def coarsened(volume: Volume, voxel_mm: float) -> Volume:
     """Whole blocks of voxels averaged, so that none grows much beyond `voxel_mm`."""
     voxels, affine = volume.voxels, volume.affine.copy()
-    for axis, block in enumerate((1.15 * voxel_mm / volume.voxel_mm).astype(int)):
+    blocks = (1.15 * voxel_mm / volume.voxel_mm).astype(int).tolist()
+    for axis in (2, 1, 0):  # The first axis is the slowest to halve, so it gets the least to do.
+        block = blocks[axis]
         if 1 < block <= voxels.shape[axis]:
             lined_up = np.moveaxis(voxels, axis, 0)
             kept = len(lined_up) // block * block
-            means = reduce(np.add, (lined_up[at:kept:block] for at in range(block))) / int(block)
+            means = reduce(np.add, (lined_up[at:kept:block] for at in range(block))) / block
             voxels = np.moveaxis(means, 0, axis)
             affine[:3, 3] += affine[:3, axis] * (block - 1) / 2
             affine[:3, axis] *= block
     return replace(volume, voxels=voxels, affine=affine)
 
 
+def is_upright(affine: np.ndarray) -> bool:
+    """Whether the axes run straight toward the right, the front and the top."""
+    axes = affine[:3, :3]
+    return bool(abs(axes - np.diag(abs(axes.diagonal()))).max() <= 1e-3 < axes.diagonal().min())
+
+
 def reoriented(volume: Volume) -> Volume:
     """The same volume, stored with its axes toward the right, the front and the top."""
+    if is_upright(volume.affine):
+        return volume
     axes = orientations.io_orientation(volume.affine)
     affine = volume.affine @ orientations.inv_ornt_aff(axes, volume.voxels.shape)
     return replace(

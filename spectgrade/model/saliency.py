@@ -1,7 +1,4 @@
-"""Where in a crop the evidence for a higher severity score lies. Maps have the crop's shape.
-
-MONAI is imported late, since it takes seconds and plain grading does without it.
-"""
+"""Where in a crop the evidence for a higher severity score lies. Maps have the crop's shape."""
 
 import copy
 import warnings
@@ -10,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from monai.visualize import GradCAM, OcclusionSensitivity
 from scipy import ndimage
 from torch import Tensor, nn
 
@@ -42,8 +40,6 @@ def _occlusion(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> T
 
     Blanking a patch, as is usual, would itself look like disease.
     """
-    from monai.visualize import OcclusionSensitivity
-
     severity, departure = _Severity(networks, normal).eval(), (crop - normal)[None, None]
     patch = min(max(max(crop.shape) // _PATCHES_ACROSS, 2), *crop.shape)
     occlude = OcclusionSensitivity(
@@ -59,8 +55,6 @@ def _grad_cam(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> Te
     On raw activations it can only mark uptake that is there, and so marks the healthy side.
     The gradients are not averaged over space either, since the dense layer weighs each place apart.
     """
-    from monai.visualize import GradCAM
-
     maps = []
     for network in networks:
         hooked: Any = copy.deepcopy(network)  # MONAI never removes its hooks.

@@ -12,13 +12,9 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from spectgrade.config import Network
+from spectgrade.networks.constants import HOTTEST_SHARE, LEVEL_OFFSET, USUAL_LEVEL
 
 Shape = tuple[int, ...]
-
-_HOTTEST_SHARE = 0.02
-# Keeps a scan with no binding left from having its noise blown up into a pattern.
-_LEVEL_OFFSET = 0.5
-_USUAL_LEVEL = 2.0
 
 
 class Backbone(nn.Module):
@@ -88,8 +84,8 @@ class CompactCnn(Backbone):
         if not self._with_pattern:
             return binding
         voxels = binding.flatten(1)
-        hottest = voxels.topk(math.ceil(_HOTTEST_SHARE * voxels.shape[1]), sorted=False).values
-        level = (hottest.mean(dim=1).clamp(min=0) + _LEVEL_OFFSET) / _USUAL_LEVEL
+        hottest = voxels.topk(math.ceil(HOTTEST_SHARE * voxels.shape[1]), sorted=False).values
+        level = (hottest.mean(dim=1).clamp(min=0) + LEVEL_OFFSET) / USUAL_LEVEL
         return torch.cat([binding, binding / level.view(-1, 1, 1, 1, 1)], dim=1)
 
     def encode(self, channels: Tensor) -> Tensor:

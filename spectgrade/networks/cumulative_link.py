@@ -4,11 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from spectgrade.errors import SpectgradeError, did_you_mean
+from spectgrade.networks.constants import MIN_GAP
 from spectgrade.networks.head import Head
 from spectgrade.networks.links import LINKS
-
-# Thresholds that met would give a grade no probability, and no gradient to part them again.
-_MIN_GAP = 1e-3
 
 
 class CumulativeLink(Head):
@@ -27,7 +25,7 @@ class CumulativeLink(Head):
         self.link = link
         self.score = nn.Linear(in_features, 1, bias=False)
         self.first_threshold = nn.Parameter(torch.zeros(1))
-        self.gap_roots = nn.Parameter(torch.full((n_grades - 2,), (1 - _MIN_GAP) ** 0.5))
+        self.gap_roots = nn.Parameter(torch.full((n_grades - 2,), (1 - MIN_GAP) ** 0.5))
 
     @property
     def thresholds(self) -> Tensor:
@@ -35,7 +33,7 @@ class CumulativeLink(Head):
 
     @property
     def _gaps(self) -> Tensor:
-        return self.gap_roots**2 + _MIN_GAP
+        return self.gap_roots**2 + MIN_GAP
 
     def severity(self, features: Tensor) -> Tensor:
         return self.score(features)[:, 0]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,8 @@ from spectgrade.imaging.discovery import ScanFile, find_scans
 from spectgrade.imaging.laterality import Convention, parse_convention
 from spectgrade.imaging.loading import AlignedScan, load_in_mni
 from spectgrade.imaging.nifti import write_nifti
-from spectgrade.imaging.preprocessing import PreparedScan, prepare
+from spectgrade.imaging.preprocessing import PreparedScan, prepare, prepare_file
 from spectgrade.model.results import ScanResult, refused, write_grades
-from spectgrade.model.saliency import check_method
 from spectgrade.model.trained import TrainedModel
 from spectgrade.reports.brain_images import thumbnail
 from spectgrade.reports.scan_page import write_scan_page
@@ -26,7 +26,7 @@ from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, distinct_stems
 from spectgrade.storage.journal import Journal
 from spectgrade.storage.output import OutputFolder
-from spectgrade.tasks import Progress, map_in_threads, silent
+from spectgrade.tasks import Progress, map_in_processes, map_in_threads, silent
 
 _JOURNAL_NAME = "grades.unfinished.jsonl"
 
@@ -67,7 +67,10 @@ def grade(
     """
     if out is None and (reports or save_aligned):
         raise SpectgradeError("reports and save_aligned need an out folder.")
-    check_method(saliency)
+    if reports:
+        from spectgrade.model.saliency import check_method  # It brings torch and MONAI.
+
+        check_method(saliency)
     sources = [Path(scans)] if isinstance(scans, str | os.PathLike) else list(map(Path, scans))
     sides, grader = parse_convention(convention), TrainedModel(Path(model), device, settings)
     found = find_scans(sources)
@@ -88,7 +91,8 @@ def grade(
     journal = Journal(folder.path / _JOURNAL_NAME)
     kept = (Entry(ScanResult(**line.pop("result")), **line) for line in journal.entries())
     done = {entry.result.scan: entry for entry in kept}
-    for result, loaded in batch.grade([file for file in found.scans if file.name not in done]):
+    waiting = [file for file in found.scans if file.name not in done]
+    for result, loaded in batch.grade(waiting, keep_volumes=reports or save_aligned):
         stem, entry = stems[result.scan], Entry(result)
         if loaded and save_aligned:
             volume = replace(loaded[0].volume, voxels=np.nan_to_num(loaded[0].volume.voxels))
@@ -117,11 +121,22 @@ class _Batch:
     ages: dict[str, float]
     progress: Progress
 
-    def grade(self, files: Sequence[ScanFile]) -> Iterator[tuple[ScanResult, _Loaded | None]]:
-        loads = map_in_threads(self._load, files, "Grading", self.progress)
+    def grade(
+        self, files: Sequence[ScanFile], *, keep_volumes: bool = False
+    ) -> Iterator[tuple[ScanResult, _Loaded | None]]:
+        loads: Iterator[_Loaded | PreparedScan | str]
+        if keep_volumes:
+            loads = map_in_threads(self._load, files, "Grading", self.progress)
+        else:
+            settings = self.model.manifest.config.preprocessing
+            read = partial(prepare_file, settings=settings, convention=self.convention)
+            jobs = [(file, self.ages.get(file.name)) for file in files]
+            loads = map_in_processes(read, jobs, "Grading", self.progress)
         for file, loaded in zip(files, loads, strict=True):
             if isinstance(loaded, str):
                 yield refused(file.name, loaded, self.model.manifest), None
+            elif isinstance(loaded, PreparedScan):
+                yield self.model.grade(file.name, loaded), None
             else:
                 yield self.model.grade(file.name, loaded[1]), loaded
 

@@ -31,8 +31,8 @@ def test_plain_grading_skips_the_slow_imports(model, cohort, tmp_path):
     arguments = [scans_of(cohort, 0)[0], "--out", tmp_path]
     log = subprocess.run(command + arguments, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "torch" in imported
-    assert not imported & {"monai", "sklearn", "matplotlib", "SimpleITK", "scipy.stats"}
+    assert "nibabel" in imported
+    assert not imported & {"torch", "monai", "sklearn", "matplotlib", "SimpleITK", "scipy.stats"}
 
 
 def test_every_public_name_is_documented():

@@ -1,0 +1,85 @@
+"""The default network's ensemble in NumPy, for grading. Tests hold it to torch's results.
+
+Importing torch takes longer than grading a hundred scans, and on so small a network its calls cost
+more than their arithmetic. Here each layer is one matrix product for all the folds, with its batch
+norm folded into the weights.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import log_expit, log_softmax
+
+from spectgrade.config import Network
+from spectgrade.networks.constants import HOTTEST_SHARE, LEVEL_OFFSET, MIN_GAP, USUAL_LEVEL
+
+# torch's defaults.
+_NORM_EPSILON = 1e-5
+_LEAK = 0.01
+
+
+def foldable(settings: Network) -> bool:
+    choices = (settings.backbone, settings.hidden, settings.head, settings.link)
+    return choices == ("hemispheres", 0, "clm", "logit")
+
+
+class FoldedEnsemble:
+    """Activations are shaped (fold, side, x, y, z, channel). One instance serves many threads."""
+
+    def __init__(self, settings: Network, folds: Sequence[Mapping[str, np.ndarray]]) -> None:
+        state = {
+            name.removeprefix("backbone.encoder."): np.stack([fold[name] for fold in folds])
+            for name in folds[0]
+        }
+        self._settings = settings
+        self._convolutions = [_folded(state, layer) for layer in range(len(settings.channels))]
+        self._dense = state["dense.2.weight"].swapaxes(1, 2).copy(), state["dense.2.bias"][:, None]
+        self._score = state["head.score.weight"][:, 0].astype(float)
+        self._gaps = state["head.gap_roots"].astype(float) ** 2 + MIN_GAP
+        self._thresholds = np.hstack([state["head.first_threshold"], self._gaps]).cumsum(axis=1)
+
+    def log_probabilities(self, crop: np.ndarray) -> np.ndarray:
+        channels, width = self._channels(crop), (len(crop) + 1) // 2
+        maps = np.stack([channels[:width][::-1], channels[-width:]])[None]
+        for layer, stride in zip(self._convolutions, self._settings.strides, strict=True):
+            maps = _convolved(maps, stride, *layer)
+        sides = _activated(np.moveaxis(maps, -1, 2).reshape(len(maps), 2, -1), *self._dense)
+        features = np.hstack([sides.min(axis=1), sides.max(axis=1)])
+        margins = self._thresholds - (features * self._score).sum(axis=1, keepdims=True)
+        up_to, above = log_expit(margins), log_expit(-margins)
+        inner = up_to[:, 1:] + above[:, :-1] + np.log(-np.expm1(-self._gaps))
+        return log_softmax(np.hstack([up_to[:, :1], inner, above[:, -1:]]).mean(axis=0))
+
+    def _channels(self, crop: np.ndarray) -> np.ndarray:
+        binding = crop[..., None] - 1
+        if not self._settings.pattern_channel:
+            return binding
+        hottest = np.sort(binding, axis=None)[-math.ceil(HOTTEST_SHARE * binding.size) :]
+        level = (max(float(hottest.mean()), 0) + LEVEL_OFFSET) / USUAL_LEVEL
+        return np.concatenate([binding, binding / level], axis=-1)
+
+
+def _folded(state: Mapping[str, np.ndarray], layer: int) -> tuple[np.ndarray, np.ndarray]:
+    """A convolution and its batch norm, as one matrix and one offset per fold."""
+    gain, shift, mean, variance = (
+        state[f"convolutions.{layer}.1.{name}"][:, None]
+        for name in ("weight", "bias", "running_mean", "running_var")
+    )
+    kernels = state[f"convolutions.{layer}.0.weight"].transpose(0, 3, 4, 5, 2, 1)
+    scale = gain / np.sqrt(variance + _NORM_EPSILON)
+    return kernels.reshape(len(kernels), -1, kernels.shape[-1]) * scale, shift - mean * scale
+
+
+def _convolved(maps: np.ndarray, stride: int, matrix: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    padded = np.zeros(np.add(maps.shape, (0, 0, 2, 2, 2, 0)), np.float32)
+    padded[:, :, 1:-1, 1:-1, 1:-1] = maps
+    windows = sliding_window_view(padded, (3, 3, 3), (2, 3, 4))[:, :, ::stride, ::stride, ::stride]
+    patches = np.moveaxis(windows, 5, -1).reshape(len(maps), -1, matrix.shape[1])
+    return _activated(patches, matrix, offset).reshape(len(matrix), *windows.shape[1:5], -1)
+
+
+def _activated(inputs: np.ndarray, matrix: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    outputs = inputs @ matrix + offset
+    return np.maximum(outputs, _LEAK * outputs)
