@@ -64,7 +64,9 @@ def _material() -> tuple[list[Samples], list[Samples]]:
 
 def _runs(variants: list[str]) -> dict[str, list]:
     jobs = [(changes, seed) for changes in variants for seed in workbench.SEEDS]
-    grades = iter(Parallel(-1)(delayed(_grades)(*job, *_material()) for job in jobs))
+    grades = iter(
+        Parallel(-1, max_nbytes=None)(delayed(_grades)(*job, *_material()) for job in jobs)
+    )
     return {changes: [next(grades) for _ in workbench.SEEDS] for changes in variants}
 
 

@@ -12,7 +12,7 @@ from spectgrade.simulation.examination import examine
 from spectgrade.simulation.sites import SITES
 
 LESIONS = 60
-REPORTED = 50
+REPORTED = 200
 
 
 def one_sided_lesions(model: TrainedModel):
