@@ -13,8 +13,10 @@ from torch import Tensor, nn
 
 from spectgrade.errors import SpectgradeError, did_you_mean
 
-_PATCHES_ACROSS = 6
+# On the default crop a patch is 12 × 16 × 16 mm, and the two sides get mirrored ones.
+_PATCHES_ALONG = (7, 4, 3)
 _PATCH_OVERLAP = 0.25
+_PATCHES_AT_ONCE = 16
 
 # MONAI indexes with lists, which torch has deprecated. Users can do nothing about that.
 warnings.filterwarnings("ignore", "Using a non-tuple sequence", module="monai")
@@ -41,9 +43,15 @@ def _occlusion(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> T
     Blanking a patch, as is usual, would itself look like disease.
     """
     severity, departure = _Severity(networks, normal).eval(), (crop - normal)[None, None]
-    patch = min(max(max(crop.shape) // _PATCHES_ACROSS, 2), *crop.shape)
+    patch = [max(size // count, 1) for size, count in zip(crop.shape, _PATCHES_ALONG, strict=True)]
     occlude = OcclusionSensitivity(
-        severity, patch, 64, verbose=False, mode=0.0, overlap=_PATCH_OVERLAP, activate=False
+        severity,
+        patch,
+        _PATCHES_AT_ONCE,
+        verbose=False,
+        mode=0.0,
+        overlap=_PATCH_OVERLAP,
+        activate=False,
     )
     with torch.no_grad():
         return severity(departure)[0, 0] - occlude(departure)[0][0, 0]

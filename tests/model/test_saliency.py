@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -20,3 +22,11 @@ def test_saliency_follows_the_lesion_and_the_weights(model, left_lesion, method)
             torch.nn.init.normal_(parameter, std=0.3)
     other = trained.saliency(scan, method)
     assert not other.any() or np.corrcoef(evidence.ravel(), other.ravel())[0, 1] < 0.8
+
+
+def test_occlusion_favours_neither_side(model, left_lesion):
+    trained = TrainedModel(model, "cpu")
+    scan = prepare(in_mni(left_lesion[0]), trained.manifest.config.preprocessing)
+    mirrored = replace(scan, crop=scan.crop[::-1])
+    evidence, other = (trained.saliency(one, "occlusion") for one in (scan, mirrored))
+    np.testing.assert_allclose(other[::-1], evidence, atol=1e-3 * evidence.max())
