@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from spectgrade.errors import SpectgradeError, did_you_mean
 
-# On the default crop a patch is 12 × 16 × 16 mm, and the two sides get mirrored ones.
-_PATCHES_ALONG = (7, 4, 3)
+_PATCHES_ACROSS = 6
+# In voxels. On the default crop, this width gives the two sides mirrored patches.
+_SMALLEST_PATCH = (3, 4, 4)
 _PATCH_OVERLAP = 0.25
 _PATCHES_AT_ONCE = 16
 
@@ -43,7 +44,7 @@ def _occlusion(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> T
     Blanking a patch, as is usual, would itself look like disease.
     """
     severity, departure = _Severity(networks, normal).eval(), (crop - normal)[None, None]
-    patch = [max(size // count, 1) for size, count in zip(crop.shape, _PATCHES_ALONG, strict=True)]
+    patch = np.clip(max(crop.shape) // _PATCHES_ACROSS, _SMALLEST_PATCH, crop.shape).tolist()
     occlude = OcclusionSensitivity(
         severity,
         patch,
