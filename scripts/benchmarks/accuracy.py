@@ -29,11 +29,11 @@ def _grades(method: str, scans: int, seed: int) -> list[list[int]]:
     return [[model.grade("", scan).grade for scan in test.scans] for test in test_cohorts()]
 
 
-def scores(method: str, scans: int = 508, seeds=workbench.SEEDS) -> list[Scores]:
+def scores(method: str, scans: int = 508) -> list[Scores]:
     """On the training sites, and on the unseen site."""
     runs = [
         workbench.once(f"{method}-{scans}-{seed}", partial(_grades, method, scans, seed))
-        for seed in seeds
+        for seed in workbench.SEEDS
     ]
     return [Scores(site, truth()) for site in zip(*runs, strict=True)]
 

@@ -14,9 +14,6 @@ from spectgrade.settings import load_config
 from spectgrade.training.fitting import fit_network
 from spectgrade.training.samples import Samples
 
-# Each seed takes about twenty minutes.
-SEEDS = workbench.SEEDS[:1]
-
 
 def run(seed: int) -> dict:
     config = load_config("paper", {"training.epochs": 30})
@@ -32,9 +29,9 @@ def run(seed: int) -> dict:
 
 
 def main() -> None:
-    runs = [workbench.once(f"paper-{seed}", partial(run, seed)) for seed in SEEDS]
+    runs = [workbench.once(f"paper-{seed}", partial(run, seed)) for seed in workbench.SEEDS]
     seen, unseen = (Scores([r["grades"][at] for r in runs], accuracy.truth()) for at in (0, 1))
-    default, _ = accuracy.scores("default", seeds=SEEDS)
+    default, _ = accuracy.scores("default")
     print(f"shortened paper preset (simulated): {seen}")
     print(f"  unseen site: {unseen}\n  a rise of {unseen.minus(seen)}")
     print(f"  the default's AMAE is lower by a share of {default.share_below(seen)}")
