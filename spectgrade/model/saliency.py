@@ -14,8 +14,7 @@ from torch import Tensor, nn
 from spectgrade.errors import SpectgradeError, did_you_mean
 
 _PATCHES_ACROSS = 6
-# In voxels. On the default crop, this width gives the two sides mirrored patches.
-_SMALLEST_PATCH = (3, 4, 4)
+_SMALLEST_PATCH = (3, 4, 4)  # In voxels.
 _PATCH_OVERLAP = 0.25
 _PATCHES_AT_ONCE = 16
 
@@ -38,16 +37,26 @@ class _Severity(nn.Module):
         )[:, None]
 
 
+def _patch_shape(crop_shape: Sequence[int]) -> list[int]:
+    """The width is one whose steps end at the crop's edge, so both sides get mirrored patches."""
+    wanted = np.clip(max(crop_shape) // _PATCHES_ACROSS, _SMALLEST_PATCH, crop_shape).tolist()
+    fitting = (
+        width
+        for width in range(_SMALLEST_PATCH[0], crop_shape[0] + 1)
+        if (crop_shape[0] - width) % int(width * (1 - _PATCH_OVERLAP)) == 0
+    )
+    return [min(fitting, key=lambda width: abs(width - wanted[0])), *wanted[1:]]
+
+
 def _occlusion(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> Tensor:
     """How far the score falls when a patch is replaced by the mean normal scan.
 
     Blanking a patch, as is usual, would itself look like disease.
     """
     severity, departure = _Severity(networks, normal).eval(), (crop - normal)[None, None]
-    patch = np.clip(max(crop.shape) // _PATCHES_ACROSS, _SMALLEST_PATCH, crop.shape).tolist()
     occlude = OcclusionSensitivity(
         severity,
-        patch,
+        _patch_shape(crop.shape),
         _PATCHES_AT_ONCE,
         verbose=False,
         mode=0.0,
