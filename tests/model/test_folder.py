@@ -44,7 +44,7 @@ def test_a_harmed_model_grades_nothing(model, cohort, tmp_path, name, harm, mess
 
 
 def test_a_stored_format_1_model_gives_what_it_gave():
-    folder, regions = Path(__file__).parent / "format-1", striatal_regions()
+    folder, regions = Path(__file__).parents[1] / "release/format-1", striatal_regions()
     ratios = (1 + 3 * regions["striatum_right"] + 2 * regions["caudate_left"]).astype(np.float32)
     scan = AlignedScan(Volume(ratios, MNI_AFFINE), False, "", {"noise": 0.04, "core": 0.9})
     stored = TrainedModel(folder, "cpu")
