@@ -11,7 +11,10 @@ from .classical.support_vectors import SVC1VA as SVC1VA
 from .classical.support_vectors import OrdinalDecomposition as OrdinalDecomposition
 from .classical.support_vectors import OrdinalSVR as OrdinalSVR
 from .errors import SpectgradeError as SpectgradeError
+from .measurement.scan import Scan as Scan
+from .model.model import Model as Model
 from .model.results import ScanResult as ScanResult
+from .model.results import to_frame as to_frame
 from .networks.cumulative_link import CumulativeLink as CumulativeLink
 from .networks.heads import BinaryDecompositionHead as BinaryDecompositionHead
 from .networks.heads import HypersphereHead as HypersphereHead
@@ -29,6 +32,9 @@ from .workflows.demo import demo as demo
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.grade import grade as grade
 from .workflows.latent import latent as latent
+from .workflows.load_scan import load_scan as load_scan
+from .workflows.plot_roc import plot_roc as plot_roc
 from .workflows.resample import resample as resample
+from .workflows.scan_dataset import ScanDataset as ScanDataset
 from .workflows.simulate import simulate as simulate
 from .workflows.train import train as train

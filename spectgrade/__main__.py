@@ -1,3 +1,3 @@
-from spectgrade.cli.app import main
+from spectgrade.cli.main import main
 
 main()

@@ -14,6 +14,10 @@ class Section(BaseModel):
 
 
 class Preprocessing(Section):
+    """The measurement method. measurement/methods.py defines what its names stand for."""
+
+    reference: Literal["cerebrum"] = "cerebrum"
+    regions: Literal["fixed"] = "fixed"
     crop_x_mm: Annotated[int, Field(ge=8, le=90, multiple_of=2)] = 44
     crop_y_mm: tuple[int, int] = (-32, 36)
     crop_z_mm: tuple[int, int] = (-20, 28)
@@ -23,7 +27,7 @@ class Preprocessing(Section):
     def _fits_the_grid(self) -> Self:
         for key, least, most in (("crop_y_mm", -126, 90), ("crop_z_mm", -72, 108)):
             low, high = getattr(self, key)
-            if not least <= low <= high - 16 <= most - 16 or low % 2 or high % 2:
+            if low < least or high > most or high - low < 16 or low % 2 or high % 2:
                 raise ValueError(
                     f"{key} must be two even numbers from {least} to {most}, at least 16 apart"
                 )

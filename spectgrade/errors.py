@@ -1,15 +1,33 @@
 """What can go wrong, in words a user can act on."""
 
+import logging
+import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
 class SpectgradeError(Exception):
-    """The call or its input is unusable. The message says what to do."""
+    """The call or its input is unusable. The message says what to do.
+
+    >>> try:
+    ...     spectgrade.load_scan("absent.nii")
+    ... except spectgrade.SpectgradeError as error:
+    ...     print(error)
+    absent.nii does not exist. Give a scan or a folder of scans.
+    """
 
 
 class ScanError(SpectgradeError):
     """One scan cannot be used. A batch records the reason and goes on."""
+
+
+def silence_libraries() -> None:
+    """Only for a process of spectgrade's own: a caller's filters are theirs to set."""
+    # Both report every small breach of their standard with no file name, which is only noise.
+    warnings.filterwarnings("ignore", module=r"pydicom(\.|$)")
+    logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
+    # joblib counts the jobs that an interruption left undone.
+    warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 
 
@@ -50,16 +51,12 @@ class Scale:
         return number if 0 <= number < len(self) else None
 
     def _rank_of_name(self, name: str) -> int | None:
-        return {_spelling(known): rank for rank, known in enumerate(self.names)}.get(
-            _spelling(name)
-        )
+        ranks = {_spelling(known): rank for rank, known in enumerate(self.names)}
+        return ranks.get(_spelling(name))
 
 
 def _whole_number(text: str) -> int | None:
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
-        return None
+    number = parse_number(text)
     return int(number) if number.is_integer() else None
 
 

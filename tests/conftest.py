@@ -52,4 +52,4 @@ def left_lesion():
     (patient,) = draw_patients([1, 0, 0, 0], rng)
     patient.binding["left"].update(posterior_putamen=0.7, anterior_putamen=2)
     scan, pose = examine(patient, SITES[1], rng, native=True)
-    return replace(scan, voxels=scan.voxels.astype(np.float32), origin="acquired"), pose.matrix
+    return replace(scan, voxels=scan.voxels.astype(np.float32)), pose.matrix

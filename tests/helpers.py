@@ -3,9 +3,13 @@ import csv
 import nibabel as nib
 import numpy as np
 
-from spectgrade.imaging.discovery import find_scans
-from spectgrade.imaging.loading import read_volume
-from spectgrade.imaging.volume import reoriented
+from spectgrade.config import Preprocessing
+from spectgrade.errors import ScanError
+from spectgrade.geometry.volume import reoriented
+from spectgrade.measurement.pipeline import load
+from spectgrade.measurement.scan import Refusal, Request
+from spectgrade.readers.discovery import find_scans
+from spectgrade.readers.sources import as_source, read_source
 
 TINY = {
     "training.folds": 2,
@@ -67,6 +71,22 @@ def stop_at(stage_name, step=1):
     return progress
 
 
-def read(path, convention=None):
+def read_raw(path, convention=None):
     (scan,) = find_scans([path]).scans
-    return reoriented(read_volume(scan, convention))
+    return read_source(scan, convention)
+
+
+def read(path, convention=None):
+    return reoriented(read_raw(path, convention).volume)
+
+
+def as_image(volume):
+    return nib.Nifti1Image(np.asarray(volume.voxels, np.float32), volume.affine)
+
+
+def measure(volume, **method):
+    """Raises ScanError with the reason for a refusal."""
+    scan = load(Request(as_source(as_image(volume))), Preprocessing(**method))
+    if isinstance(scan, Refusal):
+        raise ScanError(scan.reason)
+    return scan

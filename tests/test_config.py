@@ -5,7 +5,7 @@ import pytest
 
 from spectgrade import SpectgradeError
 from spectgrade.config import Config
-from spectgrade.settings import load_config, parse_assignments
+from spectgrade.config_files import load_config, parse_assignments
 
 PRESETS = Path(__file__).parents[1] / "configs"
 

@@ -8,12 +8,12 @@ import pytest
 from spectgrade import SpectgradeError
 from spectgrade.cohort.joining import join_labels
 from spectgrade.cohort.labels import read_labels
+from spectgrade.errors import ScanError
 from spectgrade.evaluation.predictions import read_predictions
-from spectgrade.imaging.loading import in_mni
-from spectgrade.imaging.volume import coarsened
+from spectgrade.geometry.volume import coarsened
 from spectgrade.scale import Scale
 from tests.dicom_files import write_multiframe
-from tests.helpers import read
+from tests.helpers import measure, read
 
 NASTY = [
     b"\0",
@@ -60,7 +60,11 @@ def test_headers(left_lesion, tmp_path, kind):
         # Alignment is slow, so it gets only the volumes that the damage has changed.
         if (key := (volume.affine.round(1).tobytes(), volume.voxels.tobytes())) not in aligned:
             aligned.add(key)
-            assert np.isfinite(in_mni(volume).volume.voxels).any()
+            try:
+                assert np.isfinite(measure(volume).uptake).any()
+            except ScanError as error:
+                assert "spectgrade failed" not in str(error)  # noqa: PT017
+                raise
 
     assert outcomes(path, use, 200, span) == {"used", "refused"}
 

@@ -1,4 +1,5 @@
 import os
+import time
 
 import pytest
 
@@ -19,12 +20,14 @@ def test_results_keep_their_order_and_come_from_other_processes(two_processes):
     assert os.getpid() not in workers
 
 
+@pytest.mark.filterwarnings("ignore:.* tasks")
 def test_work_runs_only_a_little_ahead_of_its_use():
     started = []
     results = tasks.map_in_threads(started.append, range(1000), "", tasks.silent)
     next(results)
-    results.close()
+    time.sleep(0.2)
     assert 0 < len(started) < 100
+    results.close()
 
 
 def test_a_dead_worker_is_a_clear_error(two_processes):

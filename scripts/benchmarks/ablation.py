@@ -14,10 +14,10 @@ from joblib import Parallel, delayed
 from scoring import Scores
 
 from spectgrade.config import Preprocessing
+from spectgrade.config_files import load_config, parse_assignments
 from spectgrade.model.calibration import Calibration
 from spectgrade.model.ensemble import in_chunks
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade
-from spectgrade.settings import load_config, parse_assignments
 from spectgrade.training.fitting import fit_network
 from spectgrade.training.samples import Samples
 

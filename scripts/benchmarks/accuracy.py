@@ -7,9 +7,9 @@ import numpy as np
 import workbench
 from scoring import Scores
 
-from spectgrade.cohort.dataset import Cohort
+from spectgrade.cohort.cohort import Cohort
 from spectgrade.config import Preprocessing
-from spectgrade.model.trained import TrainedModel
+from spectgrade.model.model import Model
 
 
 def test_cohorts() -> list[Cohort]:
@@ -25,8 +25,8 @@ def _grades(method: str, scans: int, seed: int) -> list[list[int]]:
     if method in baselines.ON_RATIOS:
         training = workbench.loaded(workbench.training_cohort(seed, scans), Preprocessing())
         return baselines.grades_from_ratios(method, training, test_cohorts())
-    model = TrainedModel(workbench.model(seed, scans), "cpu")
-    return [[model.grade("", scan).grade for scan in test.scans] for test in test_cohorts()]
+    model = Model.load(workbench.model(seed, scans))
+    return [[model.grade(scan).grade for scan in test.scans] for test in test_cohorts()]
 
 
 def scores(method: str, scans: int = 508) -> list[Scores]:

@@ -8,13 +8,13 @@ from threadpoolctl import threadpool_limits
 from workbench import column, rows
 
 from spectgrade import ordinal_metrics
-from spectgrade.errors import ScanError
-from spectgrade.imaging.loading import in_mni
-from spectgrade.imaging.nifti import read_nifti
-from spectgrade.imaging.placement import striatal_distance_mm
-from spectgrade.imaging.preprocessing import prepare
-from spectgrade.imaging.shapes import pose_matrix
-from spectgrade.model.trained import TrainedModel
+from spectgrade.alignment.placement import striatal_distance_mm
+from spectgrade.config import Preprocessing
+from spectgrade.geometry.shapes import pose_matrix
+from spectgrade.measurement.pipeline import load
+from spectgrade.measurement.scan import Refusal, Request
+from spectgrade.model.model import Model
+from spectgrade.readers.sources import as_source
 from spectgrade.tasks import map_in_processes, silent
 
 COHORT = {"per_grade": [200] * 4, "seed": 13}
@@ -22,18 +22,18 @@ TIMED_ALONE = 20
 
 
 def measure(native, truth: list[dict[str, str]]) -> dict:
-    model = TrainedModel(workbench.model(), "cpu")
-    settings = model.manifest.config.preprocessing
+    model = Model.load(workbench.model())
 
     def error_and_scan(row: dict[str, str]):
         parts = (
             [float(row[f"{p}_{axis}"]) for axis in "xyz"] for p in ("shift", "turn", "stretch")
         )
-        try:
-            scan = in_mni(read_nifti((native / row["filename"],)))
-        except ScanError:
+        scan = load(
+            Request(as_source(native / row["filename"])), Preprocessing(), keep_uptake=False
+        )
+        if isinstance(scan, Refusal):
             return np.inf, None
-        return striatal_distance_mm(scan.pose, pose_matrix(*parts)), prepare(scan, settings)
+        return striatal_distance_mm(scan.pose, pose_matrix(*parts)), scan
 
     errors, scans = zip(*map_in_processes(error_and_scan, truth, "", silent), strict=True)
     with threadpool_limits(1):
@@ -42,7 +42,7 @@ def measure(native, truth: list[dict[str, str]]) -> dict:
         for row in truth[:TIMED_ALONE]:
             error_and_scan(row)
         seconds = (time.perf_counter() - start) / TIMED_ALONE
-    grades = [model.grade("", scan).grade if scan else np.nan for scan in scans]
+    grades = [model.grade(scan).grade if scan else np.nan for scan in scans]
     return {"errors": errors, "grades": grades, "seconds": seconds}
 
 

@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from spectgrade import POM, ordinal_metrics
-from spectgrade.cohort.dataset import Cohort
+from spectgrade.cohort.cohort import Cohort
 from spectgrade.comparison.material import six_ratios
 from spectgrade.simulation.disease import Patient, draw_patients
 

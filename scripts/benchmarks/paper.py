@@ -9,8 +9,8 @@ import torch
 import workbench
 from scoring import Scores, median_grade
 
+from spectgrade.config_files import load_config
 from spectgrade.model.ensemble import log_probabilities
-from spectgrade.settings import load_config
 from spectgrade.training.fitting import fit_network
 from spectgrade.training.samples import Samples
 

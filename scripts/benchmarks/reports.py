@@ -4,18 +4,19 @@ import numpy as np
 import torch
 import workbench
 
-from spectgrade.imaging.loading import in_mni
-from spectgrade.imaging.preprocessing import prepare
-from spectgrade.model.trained import TrainedModel
+from spectgrade.model.stored import StoredModel
+from spectgrade.readers.nifti_output import nifti_image
+from spectgrade.readers.record import Header
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
 from spectgrade.simulation.sites import SITES
+from spectgrade.workflows.load_scan import load_scan
 
 LESIONS = 60
 REPORTED = 200
 
 
-def one_sided_lesions(model: TrainedModel):
+def one_sided_lesions():
     """Simulated normals, one of whose posterior putamina loses 30 to 70% of its binding."""
     rng = np.random.default_rng(14)
     for index, patient in enumerate(draw_patients([LESIONS, 0, 0, 0], rng)):
@@ -23,17 +24,17 @@ def one_sided_lesions(model: TrainedModel):
         affected["posterior_putamen"] *= 1 - loss
         affected["anterior_putamen"] *= 1 - 0.6 * loss
         scan, _ = examine(patient, SITES[index % len(SITES)], rng, native=False)
-        yield patient.worse_side, prepare(in_mni(scan), model.manifest.config.preprocessing)
+        yield patient.worse_side, load_scan(nifti_image(scan, Header(), in_mni=True))
 
 
 def main() -> None:
     folder = workbench.model()
-    model, shuffled = TrainedModel(folder, "cpu"), TrainedModel(folder, "cpu")
+    model, shuffled = StoredModel(folder, "cpu"), StoredModel(folder, "cpu")
     torch.manual_seed(0)
     for network in shuffled._networks:
         for layer in network.modules():
             getattr(layer, "reset_parameters", lambda: None)()
-    lesions = list(one_sided_lesions(model))
+    lesions = list(one_sided_lesions())
     for method in ("occlusion", "grad-cam"):
         hits, likeness = [], []
         for side, scan in lesions:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from spectgrade import ordinal_metrics
+
 _REPLICATES = 2000
 
 
@@ -11,9 +13,9 @@ class Scores:
     def __init__(self, runs: list[list[int]], labels: np.ndarray) -> None:
         errors = abs(np.array(runs) - labels)
         by_grade = [errors[:, labels == grade] for grade in range(4)]
-        class_errors = np.array([part.mean(axis=1) for part in by_grade])
-        self.by_seed = class_errors.mean(axis=0)
-        self.amae, self.mmae = self.by_seed.mean(), class_errors.max(axis=0).mean()
+        metrics = [ordinal_metrics(labels, run, n_grades=4) for run in runs]
+        self.by_seed = np.array([one["amae"] for one in metrics])
+        self.amae, self.mmae = self.by_seed.mean(), np.mean([one["mmae"] for one in metrics])
         self.sensitivities = np.array([np.mean(part == 0) for part in by_grade])
         # One seed for every method, so that all are scored on the same resampled scans.
         rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import torch
 import workbench
 from scipy.spatial.distance import pdist
 
-from spectgrade.settings import load_config
+from spectgrade.config_files import load_config
 from spectgrade.training.fitting import fit_network
 from spectgrade.training.pairing import pairing_features, scan_graph
 from spectgrade.training.samples import Samples

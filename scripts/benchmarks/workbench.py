@@ -14,16 +14,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from spectgrade.cohort.dataset import Cohort
-from spectgrade.cohort.loading import DataSet
+from spectgrade.cohort.cohort import Cohort
+from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.config import Preprocessing
-from spectgrade.imaging.discovery import find_scans
-from spectgrade.imaging.loading import load_in_mni
-from spectgrade.imaging.preprocessing import PreparedScan, prepare
+from spectgrade.measurement import pipeline
+from spectgrade.measurement.scan import Request, Scan
+from spectgrade.readers.discovery import find_scans
 from spectgrade.simulation.cohort_files import write_cohort
 from spectgrade.simulation.disease import published_mix
 from spectgrade.simulation.sites import Site
-from spectgrade.tasks import map_in_threads, silent
+from spectgrade.tasks import silent
 
 WORK = Path(sys.argv[1])
 # Each has its own training cohort. The design was chosen on cohorts with seeds above 100.
@@ -118,17 +118,17 @@ def link(path: Path, target: Path) -> None:
 
 
 def load(data: Path, settings: Preprocessing) -> Cohort:
-    source = DataSet.at(data, None, None, None)
+    source = LabelledFolder.open(data, None, None, None)
     return source.load(source.survey(), settings, silent)
 
 
 loaded = cache(load)
 
 
-def streamed(data: Path, settings: Preprocessing) -> Iterator[PreparedScan]:
+def streamed(data: Path, settings: Preprocessing) -> Iterator[Scan]:
     """For crops that are too large to keep."""
-    files = find_scans([data]).scans
-    return map_in_threads(lambda file: prepare(load_in_mni(file), settings), files, "", silent)
+    requests = [Request(file) for file in find_scans([data]).scans]
+    return pipeline.load_all(requests, settings, "", silent, keep_uptake=True)
 
 
 def rows(table: Path) -> list[dict[str, str]]:

@@ -14,8 +14,8 @@ def main(job: str, folder: str) -> None:
         return
     import torch
 
+    from spectgrade.config_files import load_config
     from spectgrade.networks.grader import Grader
-    from spectgrade.settings import load_config
 
     network = Grader(load_config("paper"), 4).eval()
     with torch.inference_mode():

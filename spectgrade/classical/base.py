@@ -1,4 +1,4 @@
-"""What the classical estimators share. The order of the classes is that of their sorted labels."""
+"""What the classical estimators share."""
 
 from typing import Any, Self
 
@@ -8,12 +8,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from spectgrade.ordinal.classes import rank_labels, stated_order
+
 
 class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """The classes are in the order of an ordered Categorical, and else in sorted order."""
         samples, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
-        self.classes_, ranks = np.unique(labels, return_inverse=True)
+        self.classes_, ranks = rank_labels(labels, stated_order(y))
         if len(self.classes_) < 2:
             raise ValueError("Expected at least 2 classes; found 1 class.")
         self._fit(samples, ranks, len(self.classes_))

@@ -34,18 +34,14 @@ class _CumulativeModel(OrdinalClassifier):
         layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
         for parameter in (parameter for layer in layers for parameter in layer.parameters()):
             parameter.data = torch.from_numpy(self._start(parameter.shape))
-        parameters, inputs, targets = (
-            list(network.parameters()),
-            torch.tensor(X),
-            torch.tensor(ranks),
-        )
+        parameters = list(network.parameters())
+        inputs, targets = torch.tensor(X), torch.tensor(ranks)
 
         def loss_and_gradient(vector: np.ndarray) -> tuple[float, np.ndarray]:
             vector_to_parameters(torch.tensor(vector), parameters)
             size = sum((layer.weight**2).sum() for layer in layers)
-            loss = nn.functional.nll_loss(network(inputs), targets) + self.penalty * size / (
-                2 * len(X)
-            )
+            decay = self.penalty * size / (2 * len(X))
+            loss = nn.functional.nll_loss(network(inputs), targets) + decay
             return loss.item(), parameters_to_vector(torch.autograd.grad(loss, parameters)).numpy()
 
         start = parameters_to_vector(parameters).detach().numpy()
@@ -65,7 +61,11 @@ class _CumulativeModel(OrdinalClassifier):
 
 
 class POM(_CumulativeModel):
-    """P(y ≤ k) = F(θ_k - w·x), the proportional odds model. `penalty` is λ in λ‖w‖²/(2N)."""
+    """P(y ≤ k) = F(θ_k - w·x), the proportional odds model. `penalty` is λ in λ‖w‖²/(2N).
+
+    >>> spectgrade.POM().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def __init__(self, *, link: str = "logit", penalty: float = 0.0, max_iter: int = 500) -> None:
         self.link = link
@@ -80,7 +80,11 @@ class POM(_CumulativeModel):
 
 
 class NNPOM(_CumulativeModel):
-    """P(y ≤ k) = σ(θ_k - β·σ(Wx + c)). `penalty` is λ in λ(‖W‖² + ‖β‖²)/(2N)."""
+    """P(y ≤ k) = σ(θ_k - β·σ(Wx + c)). `penalty` is λ in λ(‖W‖² + ‖β‖²)/(2N).
+
+    >>> spectgrade.NNPOM().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def __init__(
         self,
@@ -110,7 +114,11 @@ class NNPOM(_CumulativeModel):
 
 
 class HypersphereNetwork(NNPOM):
-    """P(y ≤ k) = σ(θ_k - ‖Vσ(Wx + c) + d‖): the classes lie between concentric spheres in 3D."""
+    """P(y ≤ k) = σ(θ_k - ‖Vσ(Wx + c) + d‖): the classes lie between concentric spheres in 3D.
+
+    >>> spectgrade.HypersphereNetwork().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def _head(self, n_grades: int) -> CumulativeLink:
         return HypersphereHead(self.hidden, n_grades)

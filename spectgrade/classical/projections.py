@@ -17,6 +17,9 @@ class SVORIM(KernelClassifier, ThresholdModel):
     """min ½‖w‖² + C·Σ_k Σ_n hinge(±(f(x_n) - θ_k)): every sample constrains every threshold.
 
     Solved as one binary SVM on all (sample, threshold) pairs, so memory grows as (N·(K - 1))².
+
+    >>> spectgrade.SVORIM().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
     """
 
     def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
@@ -38,6 +41,9 @@ class KDLOR(ThresholdModel):
     """The kernel discriminant of least scatter within classes that keeps their means in order.
 
     `u` is added to the diagonal of that scatter, which is not divided by the number of samples.
+
+    >>> spectgrade.KDLOR().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
     """
 
     def __init__(self, *, gamma: float = 1.0, u: float = 1e-3) -> None:
@@ -63,7 +69,11 @@ class KDLOR(ThresholdModel):
 
 
 class OPBE(KernelClassifier):
-    """A product of experts: for each class, an SVORIM of those below it, itself and those above."""
+    """A product of experts: for each class, an SVORIM of those below it, itself and those above.
+
+    >>> spectgrade.OPBE().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
         self.experts_ = [

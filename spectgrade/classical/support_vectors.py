@@ -19,7 +19,11 @@ class KernelClassifier(OrdinalClassifier):
 
 
 class SVC1V1(KernelClassifier):
-    """One machine for each pair of classes, which vote. Nominal."""
+    """One machine for each pair of classes, which vote. Nominal.
+
+    >>> spectgrade.SVC1V1().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
         self.machine_ = self._machine().fit(X, ranks)
@@ -33,7 +37,11 @@ class SVC1V1(KernelClassifier):
 
 
 class SVC1VA(KernelClassifier):
-    """One machine for each class against the rest; the largest decision value wins. Nominal."""
+    """One machine for each class against the rest; the largest decision value wins. Nominal.
+
+    >>> spectgrade.SVC1VA().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
         self.machines_ = [
@@ -49,7 +57,11 @@ class SVC1VA(KernelClassifier):
 
 
 class CSSVC(SVC1VA):
-    """One against the rest, where a sample of the rest weighs |y - k| + 1, rescaled to mean 1."""
+    """One against the rest, where a sample of the rest weighs |y - k| + 1, rescaled to mean 1.
+
+    >>> spectgrade.CSSVC().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def _weights(self, ranks: np.ndarray, grade: int) -> np.ndarray:
         costs, rest = abs(ranks - grade) + 1, ranks != grade
@@ -61,6 +73,9 @@ class OrdinalDecomposition(KernelClassifier):
 
     Machine k sets these classes against each other, by `code`: "ordered-partitions", ≤ k and > k;
     "one-vs-next", k and k + 1; "one-vs-followers", k and > k; "one-vs-previous", ≤ k and k + 1.
+
+    >>> spectgrade.OrdinalDecomposition().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
     """
 
     def __init__(
@@ -72,7 +87,7 @@ class OrdinalDecomposition(KernelClassifier):
     def _fit(self, X: np.ndarray, ranks: np.ndarray, n_grades: int) -> None:
         above = np.subtract.outer(np.arange(n_grades), np.arange(n_grades - 1))
         involved = {
-            "ordered-partitions": np.isfinite(above),
+            "ordered-partitions": np.ones(above.shape, bool),
             "one-vs-next": (above == 0) | (above == 1),
             "one-vs-followers": above >= 0,
             "one-vs-previous": above <= 1,
@@ -91,7 +106,11 @@ class OrdinalDecomposition(KernelClassifier):
 
 
 class OrdinalSVR(ThresholdModel):
-    """ε-SVR on y / (K - 1), rounded to the nearest class."""
+    """ε-SVR on y / (K - 1), rounded to the nearest class.
+
+    >>> spectgrade.OrdinalSVR().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def __init__(self, *, C: float = 1.0, gamma: float = 1.0, epsilon: float = 0.1) -> None:
         self.C = C
@@ -110,7 +129,11 @@ class OrdinalSVR(ThresholdModel):
 
 
 class PCDOC(OrdinalSVR):
-    """ε-SVR on a latent value that nears a class's border as the adjacent classes come near."""
+    """ε-SVR on a latent value that nears a class's border as the adjacent classes come near.
+
+    >>> spectgrade.PCDOC().fit(X, y).predict([[0, 0], [2, 2]]).tolist()
+    [0, 2]
+    """
 
     def _latent(self, X: np.ndarray, ranks: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
         targets = np.empty(len(ranks))

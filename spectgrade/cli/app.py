@@ -1,9 +1,5 @@
 """The commands. Each is a thin call of the function of the same name in `spectgrade`."""
 
-import atexit
-import gc
-import io
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +9,7 @@ from typer import Argument, Option
 import spectgrade
 from spectgrade.cli import options, summaries
 from spectgrade.cli.terminal import SOME_REFUSED, UNUSABLE, working
-from spectgrade.settings import parse_assignments
+from spectgrade.config_files import parse_assignments
 
 app = typer.Typer(
     help="Grade dopamine-transporter SPECT scans. Research software, not a medical device.",
@@ -80,7 +76,9 @@ def check(
         )
     summaries.show_check(rows)
     statuses = {row["status"] for row in rows}
-    raise typer.Exit(UNUSABLE if "error" in statuses else SOME_REFUSED * ("refused" in statuses))
+    if "error" in statuses:
+        raise typer.Exit(UNUSABLE)
+    raise typer.Exit(SOME_REFUSED if "refused" in statuses else 0)
 
 
 @app.command()
@@ -307,13 +305,3 @@ def latent(
         )
     summaries.show_ordinality(summary, out)
     raise typer.Exit(SOME_REFUSED if summary["n_refused"] else 0)
-
-
-def main() -> None:
-    # A file name need not fit the terminal's encoding.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    # The imports make so many objects that sweeping them, also at exit, is felt.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    app(prog_name="spectgrade")

@@ -55,7 +55,7 @@ def show_grades(results: Sequence["ScanResult"], folder: Path) -> None:
     echo(f"Grades: {folder / 'grades.csv'}")
 
 
-def show_check(rows: Sequence[Mapping[str, str]]) -> None:
+def show_check(rows: Sequence[Mapping[str, Any]]) -> None:
     """A table for a person, or CSV for a pipe."""
     console = Console(highlight=False)
     if console.is_terminal:

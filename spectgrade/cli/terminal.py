@@ -8,12 +8,12 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
+from spectgrade.cli.interrupts import INTERRUPTED, wind_up_on_interrupt
 from spectgrade.errors import SpectgradeError
 from spectgrade.tasks import Progress
 
 UNUSABLE = 2
 SOME_REFUSED = 3
-INTERRUPTED = 130
 
 
 class _Messages(logging.Handler):
@@ -62,6 +62,9 @@ def _progress_bars(console: Console) -> Iterator[Progress]:
 
     def report(stage: str, done: int, total: int) -> None:
         if stage not in running:
+            wind_up_on_interrupt()
+            if not display.disable:  # Not before, since leaving at once would leave no cursor.
+                display.start()
             running[stage] = display.add_task(stage, total=total)
             if display.disable:  # A log file gets a line per stage instead of a bar.
                 _say(console, f"{stage} ({total})", "none")
@@ -69,5 +72,8 @@ def _progress_bars(console: Console) -> Iterator[Progress]:
         if done == total:
             del running[stage]
 
-    with display:
+    try:
         yield report
+    finally:
+        if display.live.is_started:
+            display.stop()

@@ -8,7 +8,7 @@ from pathlib import Path
 from spectgrade.cohort.labels import AGE_HEADINGS, SCAN_HEADINGS, age_in, find_table
 from spectgrade.cohort.matching import ScanIndex
 from spectgrade.errors import SpectgradeError
-from spectgrade.imaging.discovery import ScanFile
+from spectgrade.readers.discovery import ScanFile
 from spectgrade.storage.tables import read_table
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from scipy.spatial import KDTree
 
-from spectgrade.cohort.dataset import Cohort, Survey
+from spectgrade.cohort.cohort import Cohort, Survey
 from spectgrade.cohort.findings import Finding
 
 # Copies still match after a change of format, units or storage order.

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
-from spectgrade.storage.sheets import readings
+from spectgrade.storage.cells import Row, Sheet
+from spectgrade.storage.sheets import read_sheets
 
 log = logging.getLogger(__name__)
 
-_Row = tuple[int, list[str]]
 _IDENTIFIER = re.compile(r"(?i)|id|index|row|scan|filename|unnamed: 0")
 
 
@@ -27,21 +28,20 @@ class FeatureTable:
 
 def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> FeatureTable:
     """Without a `scale`, the labels are numbers and sorting them gives it."""
-    options = [[row for row in enumerate(rows, 1) if any(row[1])] for rows in readings(path)]
-    # Of the readings with rows of one length, a decimal comma's is not the one with semicolons.
-    even = [rows for rows in options if len({len(cells) for _, cells in rows}) == 1]
-    rows = next((rows for rows in reversed(even) if len(rows[0][1]) > 1), None)
-    if rows is None:
+    even = [sheet.rows for sheet in read_sheets(path) if _has_even_rows(sheet)]
+    if not even:
         raise SpectgradeError(f"{path} needs rows of equal length: features, then the label.")
-    rows = _without_headings(rows, path)
-    features = np.array([[_number(cell) for cell in cells[:-1]] for _, cells in rows])
-    for row, column in np.argwhere(~np.isfinite(features))[:1]:
+    # Semicolons are tried after commas, and win: the commas are then decimal ones.
+    rows = _without_headings(even[-1], path)
+    features = np.array([[parse_number(cell) for cell in cells[:-1]] for _, cells in rows])
+    if not np.isfinite(features).all():
+        row, column = np.argwhere(~np.isfinite(features))[0]
         number, cells = rows[row]
         raise SpectgradeError(
             f"{path}, row {number}, column {column + 1}: '{cells[column]}' is not a number."
         )
     labels = [cells[-1] for _, cells in rows]
-    numbers = np.array([_number(label) for label in labels])
+    numbers = np.array([parse_number(label) for label in labels])
     if scale is None and np.isfinite(numbers).all():
         values, ranks = np.unique(numbers, return_inverse=True)
         if not 2 <= len(values) <= max(2, len(labels) // 2):
@@ -61,23 +61,21 @@ def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> 
     return FeatureTable(features, np.array(named), grades)
 
 
-def _without_headings(rows: list[_Row], path: Path) -> list[_Row]:
+def _has_even_rows(sheet: Sheet) -> bool:
+    lengths = {len(row.cells) for row in sheet.rows}
+    return len(lengths) == 1 and min(lengths) > 1
+
+
+def _without_headings(rows: list[Row], path: Path) -> list[Row]:
     """Also without a column of row numbers, which in a sorted table gives the label away."""
-    first = rows[0][1]
+    first = rows[0].cells
     if _IDENTIFIER.fullmatch(first[0]) and len(first) > 2:
         log.warning("%s: the first column numbers or names the rows, and is left out.", path)
-        rows = [(number, cells[1:]) for number, cells in rows[1:]]
-    elif np.isnan([_number(cell) for cell in first[:-1]]).all() or (
+        rows = [Row(number, cells[1:]) for number, cells in rows[1:]]
+    elif np.isnan([parse_number(cell) for cell in first[:-1]]).all() or (
         len(first) > 2 and first == list(map(str, range(len(first))))
     ):
         rows = rows[1:]
     if not rows:
         raise SpectgradeError(f"{path} has headings but no rows. Add a row for each sample.")
     return rows
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return np.nan

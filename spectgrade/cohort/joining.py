@@ -58,7 +58,8 @@ def join_labels(
     joined = {}
     for scan in scans:
         if not claims[scan]:
-            findings += [] if scan in disputed else [Finding(scan, "skipped", UNLABELLED)]
+            if scan not in disputed:
+                findings.append(Finding(scan, "skipped", UNLABELLED))
         elif problem := _conflict(scan, claims[scan]) or _unusable(
             scan, _best(claims[scan]), scale
         ):

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
-from spectgrade.storage.tables import Record, read_table
+from spectgrade.storage.tables import Record, Table, read_table
 
 _PATIENT = ("patient", "patient_id", "participant_id", "participant", "subject", "subject_id")
 SCAN_HEADINGS = (
@@ -61,7 +62,7 @@ def find_table(data: Path) -> Path | None:
     return tables[0] if tables else files.get(_BIDS_TABLE)
 
 
-def read_labels(table: Path, scale: Scale) -> list[Label]:
+def read_labels(table: Table, scale: Scale) -> list[Label]:
     records = read_table(table, _REQUIRED, _OPTIONAL)
     if not records:
         raise SpectgradeError(f"{table} has headings but no rows. Add a row for each scan.")
@@ -70,7 +71,7 @@ def read_labels(table: Path, scale: Scale) -> list[Label]:
     return [replace(label, site=sites[label.site.casefold()]) for label in labels]
 
 
-def _label(record: Record, table: Path, scale: Scale) -> Label:
+def _label(record: Record, table: Table, scale: Scale) -> Label:
     written = record.cells["grade"]
     rank = scale.rank_of_label(written)
     return Label(
@@ -88,10 +89,7 @@ def _label(record: Record, table: Path, scale: Scale) -> Label:
 
 def age_in(record: Record) -> float | None:
     written = unicodedata.normalize("NFKC", record.get("age"))
-    try:
-        age = float(re.sub(r"(?i)(y|yrs?|years?)$", "", written).replace(",", "."))
-    except ValueError:
-        return None
+    age = parse_number(re.sub(r"(?i)(y|yrs?|years?)$", "", written))
     return age if 1 <= age <= 120 else None
 
 

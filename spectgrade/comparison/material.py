@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spectgrade.cohort.dataset import Cohort
+from spectgrade.cohort.cohort import Cohort
 from spectgrade.cohort.folds import assign_folds
 from spectgrade.comparison.plan import Design
 from spectgrade.config import Preprocessing
 from spectgrade.errors import SpectgradeError
-from spectgrade.imaging.regions import SIDES
+from spectgrade.geometry.atlas import SIDES
 from spectgrade.scale import Scale
 from spectgrade.training.samples import Samples
 

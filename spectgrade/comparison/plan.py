@@ -8,9 +8,11 @@ from pydantic import Field
 
 from spectgrade.classical.catalogue import ESTIMATORS, Grid
 from spectgrade.config import Config, Section
+from spectgrade.config_files import load_config, read_toml, validate
 from spectgrade.errors import SpectgradeError, did_you_mean
-from spectgrade.settings import explained, load_config, read_toml
 from spectgrade.storage.files import StrPath
+
+_SECTIONS = ("comparison", "networks", "methods")
 
 
 class Design(Section):
@@ -39,14 +41,14 @@ class Plan:
 def load_plan(source: StrPath, settings: Mapping[str, Any]) -> Plan:
     """`settings` go to the design if they start with "comparison.", and else to every network."""
     path, tables = read_toml(source, "compare")
-    for key in tables.keys() - {"comparison", "networks", "methods"}:
-        hint = did_you_mean(key, ("comparison", "networks", "methods"))
-        raise SpectgradeError(f"{path}: unknown key '{key}'. {hint}")
+    for key in tables:
+        if key not in _SECTIONS:
+            raise SpectgradeError(f"{path}: unknown key '{key}'. {did_you_mean(key, _SECTIONS)}")
     if not all(isinstance(table, dict) for table in tables.values()) or not tables.get("methods"):
         raise SpectgradeError(f"{path} needs a table for each method, such as [methods.CLM].")
     ours = {key: value for key, value in settings.items() if key.startswith("comparison.")}
     changes = {key.partition(".")[2]: value for key, value in ours.items()}
-    design = explained(Design, tables.get("comparison", {}) | changes, f"{path}, [comparison]")
+    design = validate(Design, tables.get("comparison", {}) | changes, f"{path}, [comparison]")
     shared = _dotted(tables.get("networks", {}))
     forced = {key: value for key, value in settings.items() if key not in ours}
     load_config("default", forced)  # Even with no network to apply to, a typo is an error.
@@ -67,13 +69,14 @@ def load_plan(source: StrPath, settings: Mapping[str, Any]) -> Plan:
 
 
 def _classical(entry: dict[str, Any], place: str) -> Classical:
-    method = explained(Classical, entry, place)
+    method = validate(Classical, entry, place)
     if method.estimator not in ESTIMATORS:
         hint = did_you_mean(method.estimator, ESTIMATORS)
         raise SpectgradeError(f"{place}: unknown estimator '{method.estimator}'. {hint}")
     known = ESTIMATORS[method.estimator][0]().get_params()
-    for key in (method.search or {}).keys() - known.keys():
-        raise SpectgradeError(f"{place}: unknown parameter '{key}'. {did_you_mean(key, known)}")
+    for key in method.search or {}:
+        if key not in known:
+            raise SpectgradeError(f"{place}: unknown parameter '{key}'. {did_you_mean(key, known)}")
     return method
 
 

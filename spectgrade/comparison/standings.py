@@ -99,8 +99,8 @@ def _curve(cases: Cases, cut: int) -> RocCurve:
 
 def _with_intervals(cases: Cases, seed: int) -> dict[str, float]:
     def measure(some: Cases) -> list[float]:
-        metrics = ordinal_metrics(some.true, some.predicted, n_grades=len(some.scale))
-        metrics["auc_abnormal"] = _curve(some, 0).auc
+        scores = ordinal_metrics(some.true, some.predicted, n_grades=len(some.scale))
+        metrics: dict[str, Any] = {**scores, "auc_abnormal": _curve(some, 0).auc}
         return [metrics[name] for name in METRICS]
 
     spans = limits([measure(some) for some in replicates(cases, np.random.default_rng(seed))])

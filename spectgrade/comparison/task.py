@@ -20,7 +20,7 @@ from spectgrade.comparison.plan import Classical, Method
 from spectgrade.config import Config
 from spectgrade.model.ensemble import log_probabilities
 from spectgrade.networks.device import choose_device
-from spectgrade.ordinal.decision import decision_costs, least_cost_grade
+from spectgrade.ordinal.decision import decision_costs, least_cost_grade, prior_offsets
 from spectgrade.ordinal.metrics import ordinal_metrics
 from spectgrade.ordinal.resampler import OrdinalGraphResampler
 from spectgrade.ordinal.roc import expected_grade
@@ -71,13 +71,10 @@ def _network(
     config: Config, training: Samples, held: np.ndarray, device: str, rng: np.random.Generator
 ) -> dict[str, Any]:
     network = fit_network(training, config, choose_device(device), rng)
-    log_q, shares = (
-        np.array([log_probabilities([network], crop) for crop in held]),
-        _shares(training.ranks),
-    )
-    probabilities = special.softmax(
-        log_q + np.log(shares) * (config.rebalancing.method != "none"), 1
-    )
+    log_q = np.array([log_probabilities([network], crop) for crop in held])
+    shares = _shares(training.ranks)
+    offsets = prior_offsets(shares, rebalanced=config.rebalancing.method != "none")
+    probabilities = special.softmax(log_q + offsets, axis=1)
     costs = decision_costs(config.grading.rule, shares, config.grading.costs)
     grades = least_cost_grade(probabilities, costs)
     return {"grades": grades.tolist(), "severity": expected_grade(probabilities).tolist()}

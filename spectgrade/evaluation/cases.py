@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spectgrade.cohort.dataset import patient_numbers
+from spectgrade.cohort.cohort import patient_numbers
 from spectgrade.cohort.labels import Label
 from spectgrade.evaluation.predictions import Prediction
 from spectgrade.scale import Scale

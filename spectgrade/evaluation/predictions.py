@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from spectgrade.cohort.labels import SCAN_HEADINGS
+from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
-from spectgrade.storage.tables import Record, read_table
+from spectgrade.storage.tables import Record, Table, read_table
 
 _REQUIRED = {"scan": ("scan", *SCAN_HEADINGS), "grade": ("grade", "prediction", "predicted")}
 # Allows for probabilities rounded to two decimals.
@@ -29,17 +29,19 @@ class Prediction:
     trained_on: str = ""
 
 
-def read_predictions(path: Path, scale: Scale) -> list[Prediction]:
-    records = read_table(path, _REQUIRED, {})
-    predictions = [_prediction(record, f"{path}, row {record.row}", scale) for record in records]
-    for scan, uses in Counter(prediction.scan for prediction in predictions).most_common(1):
+def read_predictions(table: Table, scale: Scale) -> list[Prediction]:
+    records = read_table(table, _REQUIRED, {})
+    predictions = [_prediction(record, f"{table}, row {record.row}", scale) for record in records]
+    for scan, uses in Counter(prediction.scan for prediction in predictions).items():
         if uses > 1:
-            raise SpectgradeError(f"{path} lists the scan '{scan}' {uses} times. Keep one row.")
+            raise SpectgradeError(
+                f"{table} lists the scan '{scan}' {uses} times. Give each scan a name of its own."
+            )
     graded = [prediction for prediction in predictions if prediction.grade is not None]
     bare = [prediction.scan for prediction in graded if not prediction.probabilities]
     if 0 < len(bare) < len(graded):
         raise SpectgradeError(
-            f"{path} has no probabilities for '{bare[0]}'. Give them for every graded scan or none."
+            f"{table} has no probabilities for '{bare[0]}'. Give them for all graded scans or none."
         )
     return predictions
 
@@ -72,7 +74,7 @@ def _probabilities(record: Record, place: str, scale: Scale) -> list[float]:
             "List the grades' names with --scale."
         )
     cells = [record.cells[column] for column in expected]
-    values = np.array([_number(cell) for cell in cells])
+    values = np.array([_probability(cell) for cell in cells])
     if not (values.min() >= 0 and abs(values.sum() - 1) <= _ROUNDING_PER_GRADE * len(scale)):
         raise SpectgradeError(
             f"{place}: expected probabilities from 0 to 1 that sum to 1; found {', '.join(cells)}."
@@ -80,8 +82,5 @@ def _probabilities(record: Record, place: str, scale: Scale) -> list[float]:
     return values.tolist()
 
 
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", ".").removesuffix("%")) / (100 if "%" in cell else 1)
-    except ValueError:
-        return np.nan
+def _probability(cell: str) -> float:
+    return parse_number(cell[:-1]) / 100 if cell.endswith("%") else parse_number(cell)

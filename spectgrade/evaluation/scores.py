@@ -9,6 +9,7 @@ from spectgrade.evaluation.bootstrap import limits, replicates
 from spectgrade.evaluation.cases import Cases
 from spectgrade.evaluation.reliability import reliability
 from spectgrade.ordinal.metrics import (
+    amae,
     confusion_matrix,
     metrics_of_confusion,
     ranked_probability_score,
@@ -80,9 +81,8 @@ def score_briefly(cases: Cases, rng: np.random.Generator) -> dict[str, Any]:
 
     def measure(some: Cases) -> list[float]:
         distances = abs(some.true - some.predicted)
-        counts = np.bincount(some.true)
-        amae = np.average(distances, weights=1 / counts[some.true])
-        return [amae, distances.mean(), np.mean(distances == 0)]
+        confusion = confusion_matrix(some.true, some.predicted, n_grades)
+        return [amae(confusion), distances.mean(), np.mean(distances == 0)]
 
     names = ("amae", "mae", "accuracy")
     intervals = limits([measure(replicate) for replicate in replicates(cases, rng)])
@@ -94,8 +94,9 @@ def score_briefly(cases: Cases, rng: np.random.Generator) -> dict[str, Any]:
 
 def _answers(per_grade: np.ndarray) -> np.ndarray:
     """From a column per grade to a row per question: each class, then each cut."""
-    above = per_grade[:, :0:-1].cumsum(axis=1, dtype=per_grade.dtype)[:, ::-1]
-    return np.hstack([per_grade, above]).T
+    from_the_top = np.fliplr(per_grade).cumsum(axis=1, dtype=per_grade.dtype)
+    at_least = np.fliplr(from_the_top)
+    return np.hstack([per_grade, at_least[:, 1:]]).T
 
 
 def _measure(cases: Cases, costs: np.ndarray) -> tuple[dict[str, Any], list[RocCurve]]:

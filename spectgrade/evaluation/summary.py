@@ -10,6 +10,7 @@ from spectgrade.cohort.findings import Finding
 from spectgrade.cohort.joining import SYNTHETIC
 from spectgrade.cohort.labels import Label
 from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.evaluation.predictions import Prediction
 from spectgrade.evaluation.scores import Scores, score, score_briefly
 from spectgrade.scale import Scale
@@ -49,8 +50,7 @@ class Evaluation:
         }
         return cls(pairs, cases, scores, refused, left_out, out_of_fold, per_site)
 
-    def metrics(self) -> dict[str, Any]:
-        """The content of metrics.json."""
+    def metrics(self) -> Metrics:
         predictions, labels = zip(*self.pairs, strict=True)
         per_class = self.scores.confusion.sum(axis=1)
         synthetic = sum(finding.reason == SYNTHETIC for finding in self.left_out)

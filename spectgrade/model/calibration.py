@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy import optimize, special
 
-from spectgrade.ordinal.decision import conformal_floors
+from spectgrade.ordinal.decision import conformal_floors, prior_offsets
 
 # Keeps one confidently wrong scan, or the cloglog link's tail, from deciding the fit.
 _LEAST_LOG_PROBABILITY = -30.0
@@ -33,7 +33,7 @@ class Calibration(BaseModel):
         """`log_q` must come from networks that never saw these scans."""
         truth = np.eye(log_q.shape[1])[ranks]
         shares = truth.mean(axis=0)
-        prior = np.append(1.0, np.log(shares) * rebalanced)
+        prior = np.append(1.0, prior_offsets(shares, rebalanced=rebalanced))
 
         def penalised_loss(guess: np.ndarray) -> float:
             log_p = _log_probabilities(log_q, guess[0], guess[1:])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spectgrade.imaging.preprocessing import PreparedScan
+from spectgrade.measurement.scan import Scan
 
 Ranges = dict[str, tuple[float, float]]
 
@@ -23,7 +23,7 @@ _MEANINGS = {
 }
 
 
-def _traits(scan: PreparedScan) -> dict[str, float]:
+def _traits(scan: Scan) -> dict[str, float]:
     caudate, putamen = (
         np.log1p(max(scan.sbr[f"{region}_left"], scan.sbr[f"{region}_right"], -0.9))
         for region in ("caudate", "putamen")
@@ -31,7 +31,7 @@ def _traits(scan: PreparedScan) -> dict[str, float]:
     return scan.technique | {"binding": max(caudate, putamen), "pattern": putamen - caudate}
 
 
-def familiar_ranges(scans: Sequence[PreparedScan]) -> Ranges:
+def familiar_ranges(scans: Sequence[Scan]) -> Ranges:
     traits = [_traits(scan) for scan in scans]
     ranges = {}
     for name in _MEANINGS:
@@ -42,12 +42,15 @@ def familiar_ranges(scans: Sequence[PreparedScan]) -> Ranges:
     return ranges
 
 
-def unfamiliarity(scan: PreparedScan, ranges: Ranges) -> str:
+def unfamiliarity(scan: Scan, ranges: Ranges) -> str:
     """A caution, or "" for a scan like the training scans."""
     traits, differences = _traits(scan), []
     for name, (low, high) in ranges.items():
         below, above = _MEANINGS[name]
-        differences += [below] * int(traits[name] < low) + [above] * int(traits[name] > high)
+        if traits[name] < low:
+            differences.append(below)
+        elif traits[name] > high:
+            differences.append(above)
     if not (stated := ", and ".join(filter(None, differences))):
         return ""
     return (

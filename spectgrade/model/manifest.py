@@ -3,7 +3,7 @@
 import json
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -15,8 +15,9 @@ from spectgrade.model.norms import Norms
 from spectgrade.storage.files import fingerprint, write_json
 from spectgrade.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_NAME = "model.json"
+_FORMAT_1_METHOD = {"reference": "cerebrum", "regions": "fixed"}
 _LIBRARIES = ("torch", "monai", "numpy", "scipy", "nibabel", "scikit-learn", "networkx")
 
 
@@ -32,6 +33,7 @@ class Manifest(BaseModel):
     data_fingerprint: str
     versions: dict[str, str]
     config: Config
+    """Its `preprocessing` names the measurement method."""
     calibration: Calibration
     familiar: Ranges
     norms: Norms
@@ -44,9 +46,9 @@ class Manifest(BaseModel):
     def interval_note(self) -> str:
         floors = zip(self.scale, self.calibration.floors, strict=True)
         rare = " or ".join(name for name, floor in floors if floor == 0)
-        return (
-            rare and f"The interval never rules out {rare}: too few training scans had that grade."
-        )
+        if not rare:
+            return ""
+        return f"The interval never rules out {rare}: too few training scans had that grade."
 
 
 def normal_path(folder: Path) -> Path:
@@ -61,7 +63,7 @@ def library_versions() -> dict[str, str]:
     return {"spectgrade": __version__} | {name: version(name) for name in _LIBRARIES}
 
 
-def sealed(manifest: Manifest) -> Manifest:
+def add_fingerprint(manifest: Manifest) -> Manifest:
     seal = fingerprint(manifest.model_dump(mode="json", exclude={"fingerprint"}))
     return manifest.model_copy(update={"fingerprint": seal})
 
@@ -71,6 +73,25 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    stored = read_stored_manifest(folder)
+    try:
+        return Manifest.model_validate(_migrate(stored))
+    except ValidationError as error:
+        raise SpectgradeError(
+            f"{folder / MANIFEST_NAME} uses settings that spectgrade {__version__} lacks. "
+            "Upgrade spectgrade."
+        ) from error
+
+
+def _migrate(stored: dict[str, Any]) -> dict[str, Any]:
+    """In memory only, so the model keeps its files and its fingerprint."""
+    if stored["format_version"] == 1:
+        stored["config"]["preprocessing"] |= _FORMAT_1_METHOD
+    return stored
+
+
+def read_stored_manifest(folder: Path) -> dict[str, Any]:
+    """As it is in the file, once that has proved whole."""
     path = folder / MANIFEST_NAME
     try:
         stored = dict(json.loads(path.read_bytes()))
@@ -80,24 +101,19 @@ def read_manifest(folder: Path) -> Manifest:
             "Give the --out folder of 'spectgrade train'; if that run was cut short, repeat it."
         ) from error
     except (ValueError, TypeError) as error:
-        raise damaged(path) from error
-    if stored.get("format_version") != FORMAT_VERSION:
+        raise damage_error(path) from error
+    if stored.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise SpectgradeError(
             f"{path} has the format version {stored.get('format_version')}, and spectgrade "
-            f"{__version__} reads {FORMAT_VERSION}. Upgrade spectgrade."
+            f"{__version__} reads 1 to {FORMAT_VERSION}. Upgrade spectgrade."
         )
     content = {key: value for key, value in stored.items() if key != "fingerprint"}
     if stored.get("fingerprint") != fingerprint(content):
-        raise damaged(path)
-    try:
-        return Manifest.model_validate(stored)
-    except ValidationError as error:
-        raise SpectgradeError(
-            f"{path} uses settings that spectgrade {__version__} lacks. Upgrade spectgrade."
-        ) from error
+        raise damage_error(path)
+    return stored
 
 
-def damaged(path: Path) -> SpectgradeError:
+def damage_error(path: Path) -> SpectgradeError:
     return SpectgradeError(
         f"{path} is missing, damaged or edited. Copy the model folder again, or retrain it."
     )

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from spectgrade.imaging.preprocessing import PreparedScan
-from spectgrade.imaging.quantities import derived_ratios
-from spectgrade.imaging.regions import SIDES
+from spectgrade.geometry.atlas import SIDES
+from spectgrade.measurement.quantities import derived_ratios
+from spectgrade.measurement.scan import Scan
 
 LEAST_NORMALS = 20
 _LEAST_AGE_SPAN = 15
@@ -45,7 +45,7 @@ class Norms(BaseModel):
     ages: tuple[float, float] | None = None
 
     @classmethod
-    def fit(cls, normals: Sequence[PreparedScan]) -> Self:
+    def fit(cls, normals: Sequence[Scan]) -> Self:
         """`normals` holds one scan per patient."""
         if len(normals) < LEAST_NORMALS:
             return cls(patients=len(normals))
@@ -95,7 +95,7 @@ def _measures(sbr: Mapping[str, float]) -> dict[str, float]:
     return {**sbr, **derived_ratios(sbr)}
 
 
-def _trends(scans: Sequence[PreparedScan], *, by_age: bool) -> dict[str, Trend]:
+def _trends(scans: Sequence[Scan], *, by_age: bool) -> dict[str, Trend]:
     points: dict[str, list[tuple[float, float]]] = {}
     for scan in scans:
         for name, value in _measures(scan.sbr).items():

@@ -1,21 +1,28 @@
 """The result for one scan, and its row in grades.csv."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
-from spectgrade.imaging.preprocessing import PreparedScan
-from spectgrade.imaging.quantities import RATIO_NAMES, derived_ratios
-from spectgrade.imaging.regions import SIDES, striatal_regions
-from spectgrade.model.calibration import Calibration
-from spectgrade.model.familiarity import unfamiliarity
-from spectgrade.model.manifest import Manifest
-from spectgrade.ordinal.decision import decision_costs, grade_interval, least_cost_grade
-from spectgrade.ordinal.roc import expected_grade
+from spectgrade.geometry.atlas import SIDES, striatal_regions
+from spectgrade.measurement.quantities import RATIO_NAMES
+from spectgrade.readers.record import Identity
 from spectgrade.storage.csv_output import write_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TEXT_COLUMNS = [
+    "scan",
+    "status",
+    "grade_name",
+    "alignment",
+    "reason",
+    "notes",
+    "model",
+    "trained_on",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +31,12 @@ class ScanResult:
 
     `probabilities` holds `p_0`, `p_1`, ...; `sbr` and `z` have keys like "putamen_left"; and
     `ratios` has keys like "putamen_to_caudate_left" and "asymmetry_putamen".
+
+    Three attributes have no column: the model's `scale`, and the `identity` and `pose` of `Scan`.
+
+    >>> (result,) = spectgrade.grade("model", "patient.dcm")
+    >>> result.grade_low <= result.grade <= result.grade_high
+    True
     """
 
     scan: str
@@ -44,66 +57,13 @@ class ScanResult:
     notes: str = ""
     model: str
     trained_on: str
+    scale: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    identity: Identity = field(default_factory=Identity, repr=False, compare=False)
+    pose: list[list[float]] | None = field(default=None, repr=False, compare=False)
 
 
-def refused(name: str, reason: str, manifest: Manifest) -> ScanResult:
-    return ScanResult(
-        scan=name,
-        status="refused",
-        reason=reason,
-        model=manifest.fingerprint,
-        trained_on=manifest.trained_on,
-    )
-
-
-def judged(
-    name: str, scan: PreparedScan, log_q: np.ndarray, calibration: Calibration, manifest: Manifest
-) -> ScanResult:
-    probabilities = calibration.probabilities(log_q)
-    grading = manifest.config.grading
-    costs = decision_costs(grading.rule, np.array(calibration.shares), grading.costs)
-    grade = int(least_cost_grade(probabilities, costs))
-    low, high = grade_interval(probabilities, np.array(calibration.floors), grade, grading.coverage)
-    p_abnormal = float(probabilities[1:].sum())
-    unlike = unfamiliarity(scan, manifest.familiar)
-    reasons = list(filter(None, [*scan.cautions, unlike]))
-    if (
-        p_abnormal < grading.review_abnormal_below
-        if grade
-        else p_abnormal > grading.review_normal_above
-    ):
-        reasons.append(
-            f"Normal or abnormal is in doubt (abnormal: {p_abnormal:.0%}). Read the scan by eye."
-        )
-    z_note = (
-        "No z-scores: the scan is unlike the model's normals."
-        if unlike
-        else manifest.norms.note(scan.age)
-    )
-    return ScanResult(
-        scan=name,
-        status="review" if reasons else "graded",
-        grade=grade,
-        grade_name=manifest.scale[grade],
-        probabilities=probabilities.tolist(),
-        p_abnormal=p_abnormal,
-        severity=float(expected_grade(probabilities)),
-        grade_low=low,
-        grade_high=high,
-        sbr=scan.sbr,
-        ratios=derived_ratios(scan.sbr),
-        z={} if unlike else manifest.norms.z_scores(scan.sbr, scan.age),
-        age=scan.age,
-        notes=f"{z_note} {manifest.interval_note}".strip(),
-        alignment="automatic" if scan.moved else "as given",
-        reason=" ".join(reasons),
-        model=manifest.fingerprint,
-        trained_on=manifest.trained_on,
-    )
-
-
-def write_grades(path: Path, results: Iterable[ScanResult], n_grades: int) -> None:
-    columns = [
+def grade_columns(n_grades: int) -> list[str]:
+    return [
         *("scan", "status", "grade", "grade_name"),
         *(f"p_{rank}" for rank in range(n_grades)),
         *("p_abnormal", "severity", "grade_low", "grade_high"),
@@ -112,12 +72,44 @@ def write_grades(path: Path, results: Iterable[ScanResult], n_grades: int) -> No
         *(f"z_{name}" for name in [*striatal_regions(), *RATIO_NAMES] if name.endswith(SIDES)),
         *("age", "alignment", "reason", "notes", "model", "trained_on"),
     ]
-    rows = (
-        asdict(result)
-        | {f"p_{rank}": p for rank, p in enumerate(result.probabilities)}
-        | {f"sbr_{region}": sbr for region, sbr in result.sbr.items()}
-        | result.ratios
-        | {f"z_{name}": z for name, z in result.z.items()}
-        for result in results
-    )
-    write_csv(path, columns, rows)
+
+
+def grade_row(result: ScanResult) -> dict[str, Any]:
+    return {
+        **vars(result),
+        **{f"p_{rank}": p for rank, p in enumerate(result.probabilities)},
+        **{f"sbr_{region}": sbr for region, sbr in result.sbr.items()},
+        **result.ratios,
+        **{f"z_{name}": z for name, z in result.z.items()},
+    }
+
+
+def write_grades(path: Path, results: Iterable[ScanResult], n_grades: int) -> None:
+    write_csv(path, grade_columns(n_grades), map(grade_row, results))
+
+
+def result_from_json(stored: Mapping[str, Any]) -> ScanResult:
+    identity, scale = Identity(**stored.get("identity", {})), tuple(stored.get("scale", ()))
+    return ScanResult(**{**stored, "identity": identity, "scale": scale})
+
+
+def grade_count(results: Sequence[ScanResult]) -> int:
+    return max((len(result.scale or result.probabilities) for result in results), default=0)
+
+
+def to_frame(results: ScanResult | Iterable[ScanResult]) -> "pd.DataFrame":
+    """Results as a pandas DataFrame with the columns of grades.csv, and NaN for an empty number.
+
+    >>> table = spectgrade.to_frame(spectgrade.grade("model", "patient.dcm"))
+    >>> table.loc[0, ["scan", "trained_on"]].tolist()
+    ['patient.dcm', 'simulated']
+    """
+    import pandas as pd  # Slow to import, and grading does not need it.
+
+    listed = [results] if isinstance(results, ScanResult) else list(results)
+    frame = pd.DataFrame(map(grade_row, listed), columns=grade_columns(grade_count(listed)))
+    for column in frame.columns.difference(_TEXT_COLUMNS):
+        frame[column] = pd.to_numeric(frame[column])
+    if listed:
+        frame.attrs["scale"] = listed[0].scale  # For evaluate and plot_roc.
+    return frame

@@ -18,9 +18,6 @@ _SMALLEST_PATCH = (3, 4, 4)  # In voxels.
 _PATCH_OVERLAP = 0.25
 _PATCHES_AT_ONCE = 16
 
-# MONAI indexes with lists, which torch has deprecated. Users can do nothing about that.
-warnings.filterwarnings("ignore", "Using a non-tuple sequence", module="monai")
-
 
 class _Severity(nn.Module):
     """The networks' mean score, which unlike a probability does not level off in clear cases."""
@@ -32,9 +29,8 @@ class _Severity(nn.Module):
 
     def forward(self, departures: Tensor) -> Tensor:
         crops = departures[:, 0] + self.baseline
-        return torch.stack([net.head.severity(net.features(crops)) for net in self.networks]).mean(
-            0
-        )[:, None]
+        scores = [network.head.severity(network.features(crops)) for network in self.networks]
+        return torch.stack(scores).mean(dim=0)[:, None]
 
 
 def _patch_shape(crop_shape: Sequence[int]) -> list[int]:
@@ -63,7 +59,9 @@ def _occlusion(networks: Sequence[nn.Module], crop: Tensor, normal: Tensor) -> T
         overlap=_PATCH_OVERLAP,
         activate=False,
     )
-    with torch.no_grad():
+    with torch.no_grad(), warnings.catch_warnings():
+        # MONAI indexes with lists, which torch has deprecated. Users can do nothing about that.
+        warnings.filterwarnings("ignore", "Using a non-tuple sequence", module="monai")
         return severity(departure)[0, 0] - occlude(departure)[0][0, 0]
 
 

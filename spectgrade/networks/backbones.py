@@ -51,7 +51,7 @@ class CompactCnn(Backbone):
         super().__init__(shape)
         self.out_features = settings.features
         self._with_pattern = settings.pattern_channel
-        widths = (1 + self._with_pattern, *settings.channels)
+        widths = (2 if self._with_pattern else 1, *settings.channels)
         layers = zip(widths, settings.channels, settings.strides, strict=False)
         self.convolutions = nn.Sequential(
             *(

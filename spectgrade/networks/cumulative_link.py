@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from spectgrade.errors import SpectgradeError, did_you_mean
+from spectgrade.networks.base import Head
 from spectgrade.networks.constants import MIN_GAP
-from spectgrade.networks.head import Head
 from spectgrade.networks.links import LINKS
 
 
@@ -16,10 +16,14 @@ class CumulativeLink(Head):
     (batch, n_grades), to be trained with `torch.nn.NLLLoss`. The score f is linear in the
     features, the thresholds θ start at 0, 1, 2, ... and stay ordered, and `link` chooses F:
     "logit", "probit" or "cloglog".
+
+    >>> head = spectgrade.CumulativeLink(in_features=8, n_grades=4)
+    >>> head(torch.randn(5, 8)).shape
+    torch.Size([5, 4])
     """
 
     def __init__(self, in_features: int, n_grades: int, *, link: str = "logit") -> None:
-        super().__init__(n_grades)
+        super().__init__(in_features, n_grades)
         if link not in LINKS:
             raise SpectgradeError(f"Unknown link '{link}'. {did_you_mean(link, LINKS)}")
         self.link = link
@@ -36,7 +40,7 @@ class CumulativeLink(Head):
         return self.gap_roots**2 + MIN_GAP
 
     def severity(self, features: Tensor) -> Tensor:
-        return self.score(features)[:, 0]
+        return self.score(self._checked(features))[:, 0]
 
     def forward(self, features: Tensor) -> Tensor:
         margins = self.thresholds - self.severity(features)[:, None]

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from spectgrade.config import Config, Network
 from spectgrade.networks.backbones import BACKBONES
+from spectgrade.networks.base import Head
 from spectgrade.networks.cumulative_link import CumulativeLink
-from spectgrade.networks.head import Head
 from spectgrade.networks.heads import (
     BinaryDecompositionHead,
     HypersphereHead,

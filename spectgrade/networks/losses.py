@@ -15,6 +15,10 @@ class SoftLabelLoss(nn.Module):
         power: The p of the exponential kind's L_p norm.
         alpha: The triangular kind's leak into each adjacent grade, at most 2/9.
         weight: A weight per grade.
+
+    >>> log_p = torch.randn(3, 4).log_softmax(dim=1)
+    >>> spectgrade.SoftLabelLoss(n_grades=4)(log_p, torch.tensor([0, 1, 3])).shape
+    torch.Size([])
     """
 
     targets: Tensor
@@ -44,6 +48,10 @@ class WeightedKappaLoss(nn.Module):
     """1 - κ, with disagreements weighted |i - j|^power, and optionally by the true grade.
 
     A batch with a single true grade gives a constant, and so teaches nothing.
+
+    >>> log_p = torch.randn(3, 4).log_softmax(dim=1)
+    >>> spectgrade.WeightedKappaLoss(n_grades=4)(log_p, torch.tensor([0, 1, 3])).shape
+    torch.Size([])
     """
 
     penalties: Tensor

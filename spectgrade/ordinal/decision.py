@@ -14,7 +14,14 @@ def decision_costs(rule: str, shares: np.ndarray, costs: Sequence[Sequence[float
     """
     if rule == "amae":
         return cost_matrix(None, len(shares)) / shares[:, None]
-    return 1 - np.eye(len(shares)) if rule == "most-probable" else cost_matrix(costs, len(shares))
+    if rule == "most-probable":
+        return 1 - np.eye(len(shares))
+    return cost_matrix(costs, len(shares))
+
+
+def prior_offsets(shares: np.ndarray, *, rebalanced: bool) -> np.ndarray:
+    """What to add to log-probabilities to bring back the mix of grades that rebalancing hid."""
+    return np.log(shares) if rebalanced else np.zeros(len(shares))
 
 
 def least_cost_grade(probabilities: np.ndarray, costs: np.ndarray) -> np.ndarray:

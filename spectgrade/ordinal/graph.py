@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.metrics import euclidean_distances
 
 from spectgrade.ordinal.frontier import Frontier
@@ -16,6 +17,15 @@ class Blends:
     anchors: np.ndarray
     partners: np.ndarray
     deltas: np.ndarray
+
+    def apply(self, samples: np.ndarray) -> np.ndarray:
+        return blend(samples[self.anchors], samples[self.partners], self.deltas)
+
+
+def blend(anchors: np.ndarray, partners: np.ndarray, deltas: ArrayLike) -> np.ndarray:
+    """a + δ·(b - a), with one δ, or one for each sample along the first axis."""
+    along = np.asarray(deltas, anchors.dtype).reshape(-1, *[1] * (anchors.ndim - 1))
+    return anchors + along * (partners - anchors)
 
 
 class OrdinalGraph:

@@ -1,6 +1,6 @@
 """Ordinal metrics. Each is told the number of grades, so an absent one never shrinks a distance."""
 
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,13 +8,36 @@ from numpy.typing import ArrayLike
 from spectgrade.errors import SpectgradeError
 
 
+class OrdinalMetrics(TypedDict):
+    amae: float
+    mmae: float
+    mae: float
+    mae_per_class: np.ndarray
+    accuracy: float
+    one_off_accuracy: float
+    sensitivity_per_class: np.ndarray
+    specificity_per_class: np.ndarray
+    minimum_sensitivity: float
+    geometric_mean_sensitivity: float
+    extreme_grade_sensitivity: float
+    kappa_linear: float
+    kappa_quadratic: float
+    kendall_tau_b: float
+    spearman: float
+    mean_cost: float
+    confusion: np.ndarray
+
+
 def ordinal_metrics(
     true: ArrayLike, predicted: ArrayLike, *, n_grades: int, costs: ArrayLike | None = None
-) -> dict[str, Any]:
+) -> OrdinalMetrics:
     """AMAE, MMAE, kappa and the other scores of predicted ranks 0 to `n_grades` - 1.
 
     Grades with no true case are left out of averages over grades, and undefined values are NaN.
     `costs[i][j]` is the cost of calling grade i grade j, and defaults to |i - j|.
+
+    >>> print(spectgrade.ordinal_metrics([0, 0, 0, 2], [0, 0, 0, 1], n_grades=3)["amae"])
+    0.5
     """
     true, predicted = np.asarray(true), np.asarray(predicted)
     if true.ndim != 1 or true.shape != predicted.shape or not true.size:
@@ -25,7 +48,8 @@ def ordinal_metrics(
     if (outside := np.setdiff1d([true, predicted], np.arange(n_grades))).size:
         raise SpectgradeError(f"Ranks must be from 0 to {n_grades - 1}; found {outside[0]}.")
     confusion = confusion_matrix(true.astype(int), predicted.astype(int), n_grades)
-    return metrics_of_confusion(confusion, cost_matrix(costs, n_grades)) | {"confusion": confusion}
+    metrics = metrics_of_confusion(confusion, cost_matrix(costs, n_grades))
+    return cast(OrdinalMetrics, metrics | {"confusion": confusion})
 
 
 def confusion_matrix(true: np.ndarray, predicted: np.ndarray, n_grades: int) -> np.ndarray:
@@ -56,7 +80,7 @@ def metrics_of_confusion(confusion: np.ndarray, costs: np.ndarray) -> dict[str, 
     total, hits = confusion.sum(), confusion.diagonal()
     per_true, per_predicted = confusion.sum(axis=1), confusion.sum(axis=0)
     present = per_true > 0
-    class_errors = (confusion * distances).sum(axis=1) / per_true
+    class_errors = errors_per_class(confusion)
     sensitivity = hits / per_true
     by_chance = np.outer(per_true, per_predicted) / total
 
@@ -64,7 +88,7 @@ def metrics_of_confusion(confusion: np.ndarray, costs: np.ndarray) -> dict[str, 
         return 1 - (weights * confusion).sum() / (weights * by_chance).sum()
 
     return {
-        "amae": class_errors[present].mean(),
+        "amae": amae(confusion),
         "mmae": class_errors[present].max(),
         "mae": (confusion * distances).sum() / total,
         "mae_per_class": class_errors,
@@ -81,6 +105,16 @@ def metrics_of_confusion(confusion: np.ndarray, costs: np.ndarray) -> dict[str, 
         "spearman": _spearman(confusion),
         "mean_cost": (confusion * costs).sum() / total,
     }
+
+
+@np.errstate(invalid="ignore")
+def errors_per_class(confusion: np.ndarray) -> np.ndarray:
+    """Each true grade's mean absolute error, or NaN if it has no case."""
+    return (confusion * _distances(len(confusion))).sum(axis=1) / confusion.sum(axis=1)
+
+
+def amae(confusion: np.ndarray) -> float:
+    return errors_per_class(confusion)[confusion.any(axis=1)].mean()
 
 
 def ranked_probability_score(true: np.ndarray, probabilities: np.ndarray) -> float:

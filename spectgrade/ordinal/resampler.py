@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_X_y
 
 from spectgrade.errors import SpectgradeError
+from spectgrade.ordinal.classes import is_text, stated_order
 from spectgrade.ordinal.frontier import DEFAULT_QUANTILES, Quantiles, frontier_distribution
-from spectgrade.ordinal.graph import OrdinalGraph, shortfall
+from spectgrade.ordinal.graph import Blends, OrdinalGraph, shortfall
 
 
 class OrdinalGraphResampler(BaseEstimator):
@@ -21,12 +22,18 @@ class OrdinalGraphResampler(BaseEstimator):
             k members or fewer offers all of them.
         frontier: "beta" or "gamma", the distribution of δ on edges to an adjacent class.
         quantiles: Two pairs (x, P(δ < x)) that fix the beta distribution.
-        classes: The labels in their order. Needed unless sorting the labels seen gives it.
+        classes: The labels in their order. Needed for text labels, unless y is an ordered
+            Categorical.
         random_state: A seed or a NumPy generator.
 
     Attributes:
         parents_: For each new sample, the rows of X that are a and b.
         deltas_: For each new sample, δ.
+
+    >>> resampler = spectgrade.OrdinalGraphResampler(random_state=0)
+    >>> _, balanced = resampler.fit_resample(X[10:], y[10:])
+    >>> np.bincount(balanced).tolist()
+    [20, 20, 20]
     """
 
     def __init__(
@@ -54,7 +61,7 @@ class OrdinalGraphResampler(BaseEstimator):
             raise SpectgradeError(f"k_neighbors must be 1 or more; found {self.k_neighbors}.")
         frontier = frontier_distribution(self.frontier, self.quantiles)
         rng = np.random.default_rng(self.random_state)
-        ranks = self._ranks(labels)
+        ranks = self._ranks(labels, stated_order(y) if self.classes is None else self.classes)
         lacking = shortfall(ranks)
         features = samples.reshape(len(samples), -1)
         graph = OrdinalGraph(features, ranks, list(lacking), self.k_neighbors)
@@ -64,14 +71,19 @@ class OrdinalGraphResampler(BaseEstimator):
             self.parents_ = np.vstack([self.parents_, np.c_[blends.anchors, blends.partners]])
             self.deltas_ = np.append(self.deltas_, blends.deltas)
         anchors, partners = self.parents_.T
-        deltas = self.deltas_.astype(samples.dtype).reshape(-1, *[1] * (samples.ndim - 1))
-        made = samples[anchors] + deltas * (samples[partners] - samples[anchors])
-        return np.concatenate([samples, made]), np.concatenate([labels, labels[anchors]])
+        made = Blends(anchors, partners, self.deltas_).apply(samples)
+        all_labels: Any = np.concatenate([labels, labels[anchors]])
+        if self.classes is None and (order := stated_order(y)):
+            import pandas as pd
 
-    def _ranks(self, labels: np.ndarray) -> np.ndarray:
-        if self.classes is None and not all(np.isreal(label) for label in labels.tolist()):
+            # So that the order reaches the next step of a pipeline.
+            all_labels = pd.Categorical(all_labels, order, ordered=True)
+        return np.concatenate([samples, made]), all_labels
+
+    def _ranks(self, labels: np.ndarray, classes: Sequence[Any] | None) -> np.ndarray:
+        if classes is None and is_text(labels):
             raise SpectgradeError("Text labels have no order of their own: list them in classes.")
-        order = np.unique(labels).tolist() if self.classes is None else list(self.classes)
+        order = np.unique(labels).tolist() if classes is None else list(classes)
         if unknown := set(labels.tolist()).difference(order):
             raise SpectgradeError(f"y holds {unknown.pop()!r}, which is not in classes {order}.")
         return np.array([order.index(label) for label in labels.tolist()])

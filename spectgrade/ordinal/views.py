@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from spectgrade.ordinal.classes import rank_labels, stated_order
+
 _LSDA_RIDGE = 0.01
 
 
@@ -17,7 +19,8 @@ class _LinearView(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         samples, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
-        self.center_, axes = self._axes(samples, np.unique(labels, return_inverse=True)[1])
+        _, ranks = rank_labels(labels, stated_order(y))
+        self.center_, axes = self._axes(samples, ranks)
         self.components_ = completed_axes(axes, samples - self.center_)
         return self
 
@@ -41,8 +44,9 @@ def completed_axes(axes: np.ndarray, centred: np.ndarray) -> np.ndarray:
     while len(axes) < 2:
         left = centred - centred @ np.linalg.pinv(axes) @ axes
         _, spread, directions = np.linalg.svd(left, full_matrices=False)
-        axes = np.vstack([axes, directions[0] * (spread[0] > 1e-9 * abs(centred).max())])
-    return axes * np.where(axes[[0, 1], abs(axes).argmax(axis=1)] < 0, -1, 1)[:, None]
+        anything_left = spread[0] > 1e-9 * abs(centred).max()
+        axes = np.vstack([axes, directions[0] if anything_left else np.zeros(centred.shape[1])])
+    return np.array([-axis if axis[abs(axis).argmax()] < 0 else axis for axis in axes])
 
 
 class BestViewPoint(_LinearView):
@@ -50,11 +54,14 @@ class BestViewPoint(_LinearView):
 
     If the centres lie on a line, as two always do, the second axis is the leading principal axis
     of the residuals. `components_` holds the two axes and `center_` the mean of the centres.
+
+    >>> spectgrade.BestViewPoint().fit_transform(X, y).shape
+    (60, 2)
     """
 
     def _axes(self, X: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centres = np.array([X[ranks == rank].mean(axis=0) for rank in range(ranks.max() + 1)])
-        steps = np.diff(centres, axis=0) if len(centres) > 1 else 0 * centres
+        steps = np.diff(centres, axis=0) if len(centres) > 1 else np.zeros_like(centres)
         _, lengths, directions = np.linalg.svd(steps, full_matrices=False)
         return centres.mean(axis=0), directions[lengths > 1e-9 * lengths[0]][:2]
 

@@ -8,9 +8,10 @@ from contourpy import contour_generator
 from PIL import Image
 
 from spectgrade.config import Preprocessing
-from spectgrade.imaging.regions import striatal_regions
-from spectgrade.imaging.shapes import pose_matrix
-from spectgrade.imaging.volume import MNI_AFFINE, MNI_VOXEL_MM, Volume, resample_to_mni
+from spectgrade.geometry.atlas import striatal_regions
+from spectgrade.geometry.mni import MNI_AFFINE, MNI_VOXEL_MM, resample_to_mni
+from spectgrade.geometry.shapes import pose_matrix
+from spectgrade.geometry.volume import Volume
 from spectgrade.reports.pages import data_uri
 
 SBR_SCALE = (-1, 4)

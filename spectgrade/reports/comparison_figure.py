@@ -1,5 +1,6 @@
 """The methods' ROC curves, overlaid, with a panel per cut of the scale."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
@@ -12,7 +13,7 @@ _COLUMNS = 3
 
 def draw_overlaid_rocs(curves: Mapping[str, Sequence[RocCurve]], names: Sequence[str]) -> Figure:
     cuts = len(names) - 1
-    rows = -(-cuts // _COLUMNS)
+    rows = math.ceil(cuts / _COLUMNS)
     with house_style():
         figure = Figure(figsize=(10.5, 3.7 * rows + 0.25 * (len(curves) // _COLUMNS + 1)))
         for cut in range(cuts):

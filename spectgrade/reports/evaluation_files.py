@@ -8,13 +8,19 @@ from matplotlib.figure import Figure
 
 from spectgrade.evaluation.summary import Evaluation
 from spectgrade.reports.diagnostic_figures import draw_trust
-from spectgrade.reports.figures import rendered
+from spectgrade.reports.figures import render
 from spectgrade.reports.pages import data_uri, write_page
 from spectgrade.reports.roc_figure import draw_roc, question
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import write_bytes, write_json
 
-EVALUATION_FILES = ("metrics.json", "roc.png", "roc.svg", "roc.pdf", "roc.csv", "report.html")
+_ROC_FILES = ("roc.png", "roc.svg", "roc.pdf", "roc.csv")
+EVALUATION_FILES = ("metrics.json", "report.html", *_ROC_FILES)
+
+
+def evaluation_files(evaluation: Evaluation) -> list[str]:
+    """Those that `write_evaluation` writes for this one."""
+    return [name for name in EVALUATION_FILES if evaluation.scores.rocs or name not in _ROC_FILES]
 
 
 def write_evaluation(
@@ -28,10 +34,10 @@ def write_evaluation(
     figures = dict(training_figures or {})
     if (p_abnormal := evaluation.cases.p_abnormal) is not None:
         figures["trust"] = draw_trust(evaluation, p_abnormal)
-    images = {name: rendered(figure, "svg") for name, figure in figures.items()}
+    images = {name: render(figure, "svg") for name, figure in figures.items()}
     if evaluation.scores.rocs:
         figure = draw_roc(evaluation.scores.rocs, metrics)
-        formats = {kind: rendered(figure, kind) for kind in ("png", "svg", "pdf")}
+        formats = {kind: render(figure, kind) for kind in ("png", "svg", "pdf")}
         for kind, image in formats.items():
             write_bytes(folder / f"roc.{kind}", image)
         _write_roc_table(folder / "roc.csv", evaluation, metrics["trained_on"])

@@ -46,7 +46,7 @@ def dashes(rank: int) -> Any:
     return _DASHES[rank % len(_DASHES)]
 
 
-def rendered(figure: Figure, file_format: str, dpi: int = 200) -> bytes:
+def render(figure: Figure, file_format: str, dpi: int = 200) -> bytes:
     stream = io.BytesIO()
     with house_style():
         figure.savefig(

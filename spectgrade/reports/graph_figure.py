@@ -30,13 +30,13 @@ def draw_graph(
                 label += f" + {len(made.deltas)} synthetic"
                 edges = list(points[graph.edges[grade]])
                 axes.add_collection(LineCollection(edges, color=colour(grade), lw=0.6, alpha=0.5))
-                start, end = points[made.anchors], points[made.partners]
-                new = start + made.deltas[:, None] * (end - start)
+                new = made.apply(points)
                 axes.scatter(new[:, 0], new[:, 1], s=5, color=colour(grade), linewidth=0)
             axes.scatter(
                 *own.T, color=colour(grade), marker=marker(grade), ec="white", label=label, zorder=3
             )
-        axes.set_title(f"The ordinal graph of {len(points)} {'simulated ' * simulated}scans")
+        kind = "simulated scans" if simulated else "scans"
+        axes.set_title(f"The ordinal graph of {len(points)} {kind}")
         axes.set(xlabel="First principal component", ylabel="Second principal component")
         axes.set(xticks=[], yticks=[])
         figure.legend(loc="outside upper right", ncols=2, fontsize=9)

@@ -1,5 +1,6 @@
 """Classes in two dimensions, with their 99% ellipses and the path between their centres."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ _TURN = np.linspace(0, 2 * np.pi, 100)
 def draw_views(
     views: Mapping[str, tuple[np.ndarray, Ordinality]], ranks: np.ndarray, names: Sequence[str]
 ) -> Figure:
-    rows = -(-len(views) // _COLUMNS)
+    rows = math.ceil(len(views) / _COLUMNS)
     with house_style():
         figure = Figure(figsize=(10.5, 3.3 * rows + 0.8))
         for index, (method, (points, scores)) in enumerate(views.items(), 1):

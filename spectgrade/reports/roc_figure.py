@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -39,12 +40,27 @@ def draw_roc(rocs: Sequence[Roc], metrics: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def _draw_panel(axes: Axes, rocs: Sequence[Roc], names: Sequence[str]) -> None:
+def draw_roc_on(axes: Axes, rocs: Sequence[Roc], metrics: Mapping[str, Any]) -> None:
+    """In the caller's style. What is simulated says so beside the axes, whatever their title."""
+    with rc_context({"text.parse_math": False}):
+        _draw_panel(axes, rocs, metrics["scale"], small=True)
+    notes = []
+    if metrics["simulated_scans"]:
+        notes.append("Simulated scans.")
+    if metrics["trained_on"] == "simulated":
+        notes.append("Model trained on simulated scans.")
+    side: dict[str, Any] = {"rotation": 90, "fontsize": 7, "color": "0.3"}
+    axes.text(1.015, 0, " ".join(notes), transform=axes.transAxes, va="bottom", **side)
+
+
+def _draw_panel(
+    axes: Axes, rocs: Sequence[Roc], names: Sequence[str], *, small: bool = False
+) -> None:
     axes.plot([0, 1], [0, 1], color="0.85", linewidth=0.8, zorder=0)
     handles = []
     for roc in rocs:
         # A cut looks like the first grade above it.
-        rank = roc.rank + (roc.kind == "cut")
+        rank = roc.rank + 1 if roc.kind == "cut" else roc.rank
         line: dict[str, Any] = {"color": colour(rank), "linestyle": dashes(rank), "linewidth": 1.8}
         point: dict[str, Any] = {"marker": marker(rank), "markeredgecolor": "k", "markersize": 7}
         axes.fill_between(BAND_RATES, *roc.band.T, color=colour(rank), alpha=0.15, linewidth=0)
@@ -58,7 +74,7 @@ def _draw_panel(axes: Axes, rocs: Sequence[Roc], names: Sequence[str]) -> None:
         loc="lower right",
         handlelength=4,
         labelspacing=0.8,
-        fontsize=9.5 if len(handles) <= 6 else 7,
+        fontsize=7 if small or len(handles) > 6 else 9.5,
         frameon=True,
         edgecolor="none",
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spectgrade.imaging.loading import AlignedScan
+from spectgrade.measurement.scan import Scan
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.results import ScanResult
 from spectgrade.reports import brain_images
@@ -21,7 +21,7 @@ def write_scan_page(
     path: Path,
     result: ScanResult,
     manifest: Manifest,
-    scan: AlignedScan | None = None,
+    scan: Scan | None = None,
     saliency: tuple[str, np.ndarray] | None = None,
     *,
     show_name: bool = False,
@@ -33,10 +33,10 @@ def write_scan_page(
         strengths = evidence / max(evidence.max(), _FULL_SALIENCY[method])
         strengths = brain_images.saliency_on_mni(strengths, manifest.config.preprocessing)
         details = {
-            "patient_name": scan.volume.patient_name if show_name else "",
+            "patient_name": scan.header.patient_name if show_name else "",
             "grid": scan.grid,
-            "sides_known": scan.volume.sides_known,
-            "lower_side": _lower_side(result) if scan.volume.sides_known else "",
+            "sides_known": scan.header.sides_known,
+            "lower_side": _lower_side(result) if scan.header.sides_known else "",
             "saliency_method": method,
             "slab": _view(scan, strengths, *brain_images.SLAB_MM),
             "slices": [_view(scan, strengths, z, z) for z in _VIEWER_MM],
@@ -46,12 +46,12 @@ def write_scan_page(
     write_page(path, "scan.html", result=result, model=manifest, **details)
 
 
-def _view(scan: AlignedScan, strengths: np.ndarray, low_mm: int, high_mm: int) -> dict[str, Any]:
+def _view(scan: Scan, strengths: np.ndarray, low_mm: int, high_mm: int) -> dict[str, Any]:
     stack = brain_images.slices(low_mm, high_mm)
     return {
         "low": low_mm,
         "high": high_mm,
-        "uptake": brain_images.uptake_image(scan.volume.voxels[..., stack]),
+        "uptake": brain_images.uptake_image(scan.uptake[..., stack]),
         "saliency": brain_images.saliency_image(strengths[..., stack]),
         "regions": brain_images.region_outlines(low_mm, high_mm),
     }

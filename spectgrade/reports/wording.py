@@ -41,7 +41,9 @@ RULES = {
 
 def percent(probability: float) -> str:
     """Never 0% or 100%, which no calibration set can vouch for."""
-    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
+    if probability > 0.99:
+        return ">99%"
+    return "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
 def simulation_notices(metrics: Mapping[str, Any]) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from spectgrade.imaging.shapes import MIRROR, Ellipsoid, pose_matrix
+from spectgrade.geometry.shapes import MIRROR, Ellipsoid, pose_matrix
 from spectgrade.simulation.disease import Patient
 
 _HEAD = Ellipsoid((0, -14, 6), (83, 104, 87))

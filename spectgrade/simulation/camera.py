@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage, sparse
 
-from spectgrade.imaging.shapes import FWHM_PER_SD, pose_matrix
+from spectgrade.geometry.shapes import FWHM_PER_SD, pose_matrix
 from spectgrade.simulation.anatomy import Phantom
 from spectgrade.simulation.sites import Site
 

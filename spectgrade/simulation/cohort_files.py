@@ -5,12 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from spectgrade.imaging.nifti import write_nifti
+from spectgrade.readers.nifti_output import nifti_image, write_nifti
+from spectgrade.readers.record import Header
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
 from spectgrade.simulation.sites import SITES, Site
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.tasks import Progress, map_in_threads, silent
+
+
+def cohort_files(scans: int, seed: int) -> list[str]:
+    return ["labels.csv", *(f"scans/{_scan_name(seed, index)}.nii.gz" for index in range(scans))]
+
+
+def _scan_name(seed: int, index: int) -> str:
+    """The seed in the name keeps one cohort's grades from matching another's labels."""
+    return f"sim{seed}-{index + 1:04d}"
 
 
 def write_cohort(
@@ -29,9 +39,9 @@ def write_cohort(
         patient, rng = patients[index], np.random.default_rng([seed, index + 1])
         site = sites[int(rng.integers(len(sites)))]
         volume, pose = examine(patient, site, rng, native=native)
-        # The seed in the name keeps one cohort's grades from matching another's labels.
-        name = f"sim{seed}-{index + 1:04d}"
-        write_nifti(folder / f"scans/{name}.nii.gz", volume, in_mni=not native)
+        name = _scan_name(seed, index)
+        image = nifti_image(volume, Header(origin="simulated"), in_mni=not native)
+        write_nifti(folder / f"scans/{name}.nii.gz", image)
         return {
             "filename": f"scans/{name}.nii.gz",
             "grade": patient.label,

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spectgrade.imaging.shapes import pose_matrix
-from spectgrade.imaging.volume import MNI_AFFINE, Volume, resample_to_mni
+from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
+from spectgrade.geometry.shapes import pose_matrix
+from spectgrade.geometry.volume import Volume
 from spectgrade.simulation.anatomy import paint_phantom
 from spectgrade.simulation.camera import acquire, scanner_grid
 from spectgrade.simulation.disease import Patient
@@ -46,14 +47,12 @@ def examine(
     phantom = paint_phantom(patient, shape, np.linalg.inv(pose.matrix) @ affine, rng)
     voxels = reconstruct(*acquire(phantom, site, rng), site)
     voxels *= site.stored_maximum * rng.uniform(0.7, 1) / voxels.max()
-    scan = Volume(voxels.round().astype(np.int16), affine, "simulated")
+    scan = Volume(voxels.round().astype(np.int16), affine)
     if native:
         return scan, pose
     residual = Pose(rng.normal(0, 1.1, 3), rng.normal(0, 2, 3), rng.normal(1, 0.02, 3))
     aligned = resample_to_mni(Volume(voxels, affine), pose.matrix @ np.linalg.inv(residual.matrix))
-    return Volume(
-        np.nan_to_num(aligned).round().astype(np.int16), MNI_AFFINE, "simulated"
-    ), residual
+    return Volume(np.nan_to_num(aligned).round().astype(np.int16), MNI_AFFINE), residual
 
 
 def _lie_down(rng: np.random.Generator) -> Pose:

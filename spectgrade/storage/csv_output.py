@@ -17,14 +17,18 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, ob
 
 
 def format_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+    cells = ([_cell(row.get(column)) for column in columns] for row in rows)
+    return "".join(map(_line, [columns, *cells]))
+
+
+def _line(cells: Sequence[object]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    return text.getvalue()
+    # csv quotes the line breaks that are in its terminator, and a file name can hold either.
+    csv.writer(text, lineterminator="\r\n").writerow(cells)
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
-def unguarded(cell: str) -> str:
+def remove_guard(cell: str) -> str:
     """The text as it was before `write_csv` guarded it."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 

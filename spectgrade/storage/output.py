@@ -1,99 +1,171 @@
-"""A command's output folder: resumed when unfinished, replaced only when asked."""
+"""A command's output folder: locked while in use, resumed when unfinished, replaced when asked."""
 
 import json
-import shutil
+import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
 
 from spectgrade.errors import SpectgradeError, first_few
-from spectgrade.storage.files import cannot_write, fingerprint, write_json
+from spectgrade.storage.files import StrPath, cannot_write, fingerprint, write_json
+from spectgrade.storage.format_1_outputs import format_1_files
 from spectgrade.version import __version__
 
+_LOCK_NAME = ".spectgrade.lock"
 # Like any folder, these are replaced only if the same command wrote them.
 _PRECIOUS = ("labels.csv",)
 
 
+class RunRecord(BaseModel):
+    """What the last call of a command did in a folder."""
+
+    version: str = __version__
+    call: str = ""
+    owned: list[str] = []
+    files: list[str] | None = None
+    """What it wrote, or was about to. Format 1 did not list them."""
+    finished: bool = True
+
+
+def read_record(folder: Path, command: str) -> RunRecord | None:
+    try:
+        return RunRecord.model_validate(json.loads(_record_path(folder, command).read_bytes()))
+    except (OSError, ValueError):
+        return None
+
+
 def written_by(folder: Path, command: str, entry: str) -> bool:
-    return entry in OutputFolder(folder, command, ())._record().get("owned", ())
+    record = read_record(folder, command)
+    return record is not None and entry in record.owned
 
 
-@dataclass(frozen=True)
 class OutputFolder:
-    """A call writes only the entries named in `owned`; the rest of the folder is the user's."""
+    """A context that locks the folder, and fails at once if it cannot be used whatever the call is.
 
-    path: Path
-    command: str
-    owned: Sequence[str]
-    overwrite: bool = False
+    A call writes only in the entries named in `owned`; the rest of the folder is the user's.
+    """
 
-    def check(self, inputs: Iterable[Path] = ()) -> None:
-        """Fail early, before any work, if the folder cannot be used whatever the call is."""
+    def __init__(
+        self,
+        path: StrPath,
+        command: str,
+        owned: Sequence[str],
+        *,
+        overwrite: bool = False,
+        inputs: Iterable[StrPath | None] = (),
+    ) -> None:
+        self.path = Path(path)
+        self._command, self._owned, self._overwrite = command, list(owned), overwrite
+        self._inputs = [Path(source) for source in inputs if source]
+        # The system drops this kind of lock when its process dies, so none is ever stale.
+        self._lock = FileLock(self.path / _LOCK_NAME, timeout=0)
+
+    def __enter__(self) -> Self:
         if self.path.exists() and not self.path.is_dir():
             raise SpectgradeError(f"--out must be a folder, but {self.path} is a file.")
+        self._created = [part for part in (self.path, *self.path.parents) if not part.exists()]
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout:
+            raise SpectgradeError(
+                f"Another spectgrade run is writing to {self.path}. Wait until it has finished, "
+                "or choose another --out."
+            ) from None
+        except OSError as error:
+            raise cannot_write(self.path, error) from error
+        try:
+            self._last = read_record(self.path, self._command) or RunRecord(files=[])
+            self._check()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):
+            (self.path / _LOCK_NAME).unlink()
+        self._lock.release()
+        _remove_if_empty(self._created)
+
+    def begin(self, call: Any, files: Iterable[str]) -> None:
+        """Announce every file that may be written. An unfinished run of the same `call` is kept."""
+        files, written = list(files), self._written()
+        self._refuse_to_replace(set(files).difference(written))
+        resumable = self._last.call == fingerprint([self._last.version, call])
+        if self._overwrite:
+            self._remove({*written, *files})
+        elif written and not resumable:
+            raise self._occupied("unfinished results of other inputs, settings or versions")
+        self._save(call=fingerprint([__version__, call]), files=files, finished=False)
+
+    def finish(self) -> None:
+        self._save(call=self._last.call, files=self._written(), finished=True)
+
+    def clear(self) -> None:
+        self._remove(self._written())
+        self._save(files=[], finished=False)
+
+    def _check(self) -> None:
         existing = self._existing()
         replaced = {entry.resolve() for entry in existing}
-        for source in inputs if replaced else ():
+        for source in self._inputs:
             if replaced.intersection([source.resolve(), *source.resolve().parents]):
                 raise SpectgradeError(
                     f"Writing to {self.path} would replace the input {source}. "
                     "Choose another --out."
                 )
-        record = self._record()
-        foreign = [entry for entry in existing if entry.name not in record.get("owned", ())]
-        if kept := [entry for entry in foreign if entry.is_dir() or entry.name in _PRECIOUS]:
-            raise SpectgradeError(
-                f"{kept[0]} was not written by 'spectgrade {self.command}', so it is never "
-                "replaced. Move it, or choose another --out."
-            )
-        if existing and not self.overwrite and record.get("finished", True):
+        for entry in existing:
+            if entry.name not in self._last.owned and (entry.is_dir() or entry.name in _PRECIOUS):
+                raise self._not_ours(entry)
+        if existing and self._last.finished and not self._overwrite:
             raise self._occupied("results")
 
-    def begin(self, call: Any) -> None:
-        """Claim the folder. Unfinished work is kept if `call` is what it was started with."""
-        self.check()
-        call_id = fingerprint([__version__, call])
-        if self.overwrite:
-            self._clear()
-        elif self._existing() and self._record().get("call") != call_id:
-            raise self._occupied("unfinished results of other inputs or settings")
-        write_json(
-            self._record_path,
-            {"version": __version__, "call": call_id, "owned": self.owned, "finished": False},
-        )
-
-    def finish(self) -> None:
-        write_json(self._record_path, self._record() | {"finished": True})
-
-    @property
-    def finished(self) -> bool:
-        return bool(self._record().get("finished"))
-
-    @property
-    def _record_path(self) -> Path:
-        return self.path / f".spectgrade-{self.command}.json"
-
-    def _record(self) -> dict[str, Any]:
-        try:
-            return dict(json.loads(self._record_path.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return {}
+    def _refuse_to_replace(self, unrecorded: Iterable[str]) -> None:
+        """--overwrite may replace the files that `_occupied` names, but no others of the user's."""
+        for name in unrecorded:
+            if os.path.lexists(self.path / name):
+                if name not in self._owned:
+                    raise self._not_ours(self.path / name)
+                if not self._overwrite:
+                    raise self._occupied("results")
 
     def _existing(self) -> list[Path]:
-        """Of what this call writes, and of what the last one wrote."""
-        names = {*self.owned, *self._record().get("owned", ())}
+        """Of the entries that this call writes in, and of those that the last one did."""
+        names = {*self._owned, *self._last.owned}
         return sorted(entry for entry in self.path.glob("*") if entry.name in names)
 
-    def _clear(self) -> None:
-        for entry in self._existing():
+    def _written(self) -> list[str]:
+        names = self._last.files
+        if names is None:
+            names = format_1_files(self.path, self._last.owned)
+        return [name for name in names if _stays_inside(name) and (self.path / name).is_file()]
+
+    def _remove(self, files: Iterable[str]) -> None:
+        folders: set[Path] = set()
+        for name in files:
             try:
-                if entry.is_dir() and not entry.is_symlink():
-                    shutil.rmtree(entry)
-                else:
-                    entry.unlink()
+                (self.path / name).unlink(missing_ok=True)
             except OSError as error:
-                raise cannot_write(entry, error) from error
+                raise cannot_write(self.path / name, error) from error
+            folders.update(Path(name).parents[:-1])
+        _remove_if_empty(self.path / folder for folder in sorted(folders, reverse=True))
+
+    def _save(self, **state: Any) -> None:
+        # A folder that outlives --overwrite, for the user's files in it, can be written to again.
+        kept = [name for name in self._last.owned if (self.path / name).is_dir()]
+        self._last = RunRecord(owned=list(dict.fromkeys([*self._owned, *kept])), **state)
+        write_json(_record_path(self.path, self._command), self._last.model_dump())
+
+    def _not_ours(self, entry: Path) -> SpectgradeError:
+        return SpectgradeError(
+            f"{entry} was not written by 'spectgrade {self._command}', so it is never replaced. "
+            "Move it, or choose another --out."
+        )
 
     def _occupied(self, what: str) -> SpectgradeError:
         names = first_few([entry.name for entry in self._existing()], 3)
@@ -101,3 +173,17 @@ class OutputFolder:
             f"{self.path} already holds {what} ({names}). "
             "Choose another --out, or add --overwrite to replace them."
         )
+
+
+def _record_path(folder: Path, command: str) -> Path:
+    return folder / f".spectgrade-{command}.json"
+
+
+def _stays_inside(name: str) -> bool:
+    return not Path(name).anchor and ".." not in Path(name).parts
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

@@ -1,24 +1,25 @@
 """The cells of a table file, however a spreadsheet or a person saved it."""
 
-import codecs
 import csv
 import io
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from spectgrade.errors import SpectgradeError
-from spectgrade.storage.csv_output import unguarded
-
-Rows = list[list[str]]
+from spectgrade.storage.cells import Row, Sheet, clean_cell
 
 _MAX_BYTES = 64 * 2**20
 _DELIMITERS = ",;\t|"
 _ZIP_MAGIC = b"PK\x03\x04"
 _OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
+# Of the encodings that fit, the lowest here wins: a table has too little prose to go by language.
+_ENCODINGS = {
+    **{"ascii": 0, "utf_8": 0, "utf_16": 0, "utf_32": 0},
+    **{"cp1252": 1, "latin_1": 2, "utf_16_le": 3, "utf_16_be": 3},
+}
 
 
-def readings(path: Path) -> Iterator[Rows]:
+def read_sheets(path: Path) -> Iterator[Sheet]:
     """The ways to read a file as rows: one per worksheet, or one per possible delimiter."""
     try:
         with path.open("rb") as stream:
@@ -29,47 +30,28 @@ def readings(path: Path) -> Iterator[Rows]:
         raise SpectgradeError(f"{path} is over {_MAX_BYTES >> 20} MiB, too large for a table.")
     if content.startswith(_OLD_EXCEL_MAGIC):
         raise SpectgradeError(f"{path} is an old or encrypted workbook. Save it as .xlsx or .csv.")
-    read = _worksheets if content.startswith(_ZIP_MAGIC) else _delimited
-    for rows in read(content, path):
-        yield [[unguarded(cell.strip().strip("\0\u200b\ufeff")) for cell in row] for row in rows]
+    if content.startswith(_ZIP_MAGIC):
+        from spectgrade.storage.workbooks import read_workbook  # openpyxl is slow to import.
+
+        yield from read_workbook(content, path)
+    else:
+        text = _decode(content, path)
+        yield from (_delimited(text, delimiter, path) for delimiter in _DELIMITERS)
 
 
-def _worksheets(content: bytes, path: Path) -> list[Rows]:
-    import openpyxl  # Slow to import, and most tables are text.
+def _decode(content: bytes, path: Path) -> str:
+    from charset_normalizer import from_bytes  # Grading needs no table, and should not wait.
 
+    fitting = from_bytes(content, cp_isolation=list(_ENCODINGS), threshold=1.0)
+    if not fitting:
+        raise SpectgradeError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it so.")
+    return str(min(fitting, key=lambda match: _ENCODINGS[match.encoding])).rstrip("\x1a\0")
+
+
+def _delimited(text: str, delimiter: str, path: Path) -> Sheet:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
-        with warnings.catch_warnings(action="ignore"):  # They concern styles, not values.
-            sheets = openpyxl.load_workbook(io.BytesIO(content), data_only=True).worksheets
-        return [
-            [["" if value is None else str(value) for value in row] for row in sheet.values]
-            for sheet in sheets
-            if sheet.sheet_state == "visible"
-        ]
-    except Exception as error:  # A damaged workbook raises whatever its zip or XML parser does.
-        raise SpectgradeError(
-            f"{path} is damaged or is not an .xlsx workbook. Save it again as .xlsx or .csv."
-        ) from error
-
-
-def _delimited(content: bytes, path: Path) -> Iterator[Rows]:
-    text = _decode(content)
-    for delimiter in _DELIMITERS:
-        lines = io.StringIO(text, newline=None)
-        try:
-            yield list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-        except csv.Error as error:
-            raise SpectgradeError(f"{path} is not a CSV table: {error}.") from error
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return content.decode("utf-32", "replace")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    if b"\0" in content[:2]:
-        return content.decode("utf-16-le" if content[0] else "utf-16-be", "replace")
-    content = content.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a\0")
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+        rows = [Row(number, list(map(clean_cell, cells))) for number, cells in enumerate(reader, 1)]
+    except csv.Error as error:
+        raise SpectgradeError(f"{path} is not a CSV table: {error}.") from error
+    return Sheet(str(path), [row for row in rows if any(row.cells)])

@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spectgrade.errors import SpectgradeError, first_few
-from spectgrade.storage.sheets import Rows, readings
+from spectgrade.storage.cells import Row, Sheet
+from spectgrade.storage.sheets import read_sheets
 
 log = logging.getLogger(__name__)
+
+Table = Path | Sheet
+"""A file, or a table in memory."""
 
 Columns = Mapping[str, Sequence[str]]
 """Each field with the headings that it may have, the preferred one first."""
@@ -31,32 +35,36 @@ class Record:
         return "" if cell.casefold() in _MISSING else cell
 
 
-def read_table(path: Path, required: Columns, optional: Columns) -> list[Record]:
+def read_table(table: Table, required: Columns, optional: Columns) -> list[Record]:
     """The rows under the first row that has a heading for every required field."""
     widest: list[str] = []
-    found: list[tuple[Rows, int]] = []
-    for rows in readings(path):
-        for index, row in enumerate(rows[:_HEADER_SEARCH_ROWS]):
-            if all(_positions(row, headings) for headings in required.values()):
-                found.append((rows, index))
+    found: list[list[Row]] = []
+    for sheet in read_sheets(table) if isinstance(table, Path) else [table]:
+        for index, row in enumerate(sheet.rows[:_HEADER_SEARCH_ROWS]):
+            if all(_positions(row.cells, headings) for headings in required.values()):
+                found.append(sheet.rows[index:])
                 break
-        widest = max(widest, next(filter(any, rows), []), key=len)
+        if sheet.rows:
+            widest = max(widest, sheet.rows[0].cells, key=len)
     if not found:
         wanted = " and ".join(
             f"a {field} column ({', '.join(headings[:4])}, ...)"
             for field, headings in required.items()
         )
         raise SpectgradeError(
-            f"{path} needs {wanted}; found the headings: "
+            f"{table} needs {wanted}; found the headings: "
             f"{first_few([repr(cell[:40]) for cell in widest], 8) or 'none'}. "
             "Add or rename the headings."
         )
     if len(found) > 1:
         raise SpectgradeError(
-            f"{path} holds {len(found)} tables with such columns. Keep one, on a single sheet."
+            f"{table} holds {len(found)} tables with such columns. Keep one, on a single sheet."
         )
-    rows, index = found[0]
-    return _records(path, rows, index, _field_positions(path, rows, index, required, optional))
+    (_, header), *rows = found[0]
+    positions = _field_positions(table, header, rows, {**required, **optional})
+    return [
+        _record(table, header, row, positions) for row in rows if not _is_filler(row.cells, header)
+    ]
 
 
 def _key(heading: str) -> str:
@@ -70,48 +78,44 @@ def _positions(header: list[str], headings: Sequence[str]) -> list[int]:
 
 
 def _field_positions(
-    path: Path, rows: Rows, index: int, required: Columns, optional: Columns
+    table: Table, header: list[str], rows: list[Row], fields: Columns
 ) -> dict[str, int]:
-    header = rows[index]
     positions = {_key(heading): at for at, heading in enumerate(header)}
-    for field, headings in {**required, **optional}.items():
+    for field, headings in fields.items():
         if not (candidates := _positions(header, headings)):
             continue
         chosen, *others = candidates
         positions[field] = chosen
         for other in others:
-            if all(row[chosen : chosen + 1] == row[other : other + 1] for row in rows[index + 1 :]):
+            if all(_cell(row, chosen) == _cell(row, other) for row in rows):
                 continue
             if _key(header[other]) == _key(header[chosen]):
                 raise SpectgradeError(
-                    f"{path} has two columns for the {field} that differ, '{header[chosen]}' "
+                    f"{table} has two columns for the {field} that differ, '{header[chosen]}' "
                     f"and '{header[other]}'. Remove or rename one."
                 )
             if field == "grade":
                 log.warning(
-                    "%s: grades are read from '%s', not '%s'.", path, header[chosen], header[other]
+                    "%s: grades are read from '%s', not '%s'.", table, header[chosen], header[other]
                 )
     return positions
 
 
 def _is_filler(row: list[str], header: list[str]) -> bool:
-    """A blank row, a repeated header, a comment, a code fence or a spreadsheet's total."""
-    if not any(row) or row == header or _key(row[0]) in ("total", "grandtotal"):
+    """A repeated header, a comment, a code fence or a spreadsheet's total."""
+    if row == header or _key(row[0]) in ("total", "grandtotal"):
         return True
     return row[0].startswith(("#", "```")) and not any(row[1:])
 
 
-def _records(path: Path, rows: Rows, index: int, positions: dict[str, int]) -> list[Record]:
-    header = rows[index]
-    records = []
-    for number, row in enumerate(rows[index + 1 :], start=index + 2):
-        if _is_filler(row, header):
-            continue
-        if any(row[len(header) :]):
-            raise SpectgradeError(
-                f"{path}, row {number}: expected {len(header)} cells, found {len(row)}. "
-                "Put quotes around a cell that contains the separator."
-            )
-        cells = {field: row[at] if at < len(row) else "" for field, at in positions.items()}
-        records.append(Record(number, cells))
-    return records
+def _cell(row: Row, position: int) -> str:
+    return row.cells[position] if position < len(row.cells) else ""
+
+
+def _record(table: Table, header: list[str], row: Row, positions: dict[str, int]) -> Record:
+    if any(row.cells[len(header) :]):
+        raise SpectgradeError(
+            f"{table}, row {row.number}: expected {len(header)} cells, found {len(row.cells)}. "
+            "Put quotes around a cell that contains the separator."
+        )
+    return Record(row.number, {field: _cell(row, at) for field, at in positions.items()})

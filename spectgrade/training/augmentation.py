@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from spectgrade.config import Augmentation
-from spectgrade.imaging.shapes import FWHM_PER_SD, MIRROR, pose_matrix
+from spectgrade.geometry.shapes import FWHM_PER_SD, MIRROR, pose_matrix
 
 _NOISE_FWHM_MM = (6, 12)
 

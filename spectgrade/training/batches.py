@@ -7,6 +7,7 @@ import numpy as np
 from spectgrade.config import Config
 from spectgrade.errors import SpectgradeError
 from spectgrade.ordinal.frontier import frontier_distribution
+from spectgrade.ordinal.graph import Blends
 from spectgrade.training.pairing import pairing_features, scan_graph
 
 # The mean of 2δ(1 - δ), for SMOTE's uniform δ.
@@ -19,6 +20,12 @@ class Batch:
     ranks: np.ndarray
     lost_noise: np.ndarray
     """The share of each input's noise variance that blending averaged away."""
+
+
+def balancing_weights(ranks: np.ndarray) -> np.ndarray:
+    """A weight per grade, under which all grades count alike."""
+    counts = np.bincount(ranks)
+    return (counts.mean() / counts).astype(np.float32)
 
 
 class BatchSource:
@@ -40,7 +47,7 @@ class BatchSource:
 class _ClassWeights(BatchSource):
     def __init__(self, inputs: np.ndarray, ranks: np.ndarray, config: Config, seed: int) -> None:
         super().__init__(inputs, ranks, config, seed)
-        self.class_weights = (self._counts.mean() / self._counts).astype(np.float32)
+        self.class_weights = balancing_weights(ranks)
 
 
 class _BalancedBatches(BatchSource):
@@ -82,8 +89,7 @@ class _OrdinalBlends(_BalancedBatches):
             blends = self._graph.draw(grade, len(slots), self._frontier, rng)
             anchors[slots], partners[slots] = blends.anchors, blends.partners
             deltas[slots] = blends.deltas
-        start, along = self._inputs[anchors], deltas.reshape(-1, *[1] * (self._inputs.ndim - 1))
-        inputs = start + along * (self._inputs[partners] - start)
+        inputs = Blends(anchors, partners, deltas).apply(self._inputs)
         return Batch(inputs, ranks, 2 * deltas * (1 - deltas))
 
 

@@ -9,14 +9,21 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from spectgrade.cohort.dataset import Cohort
+from spectgrade.cohort.cohort import Cohort
 from spectgrade.config import Config
 from spectgrade.model.calibration import Calibration
 from spectgrade.model.ensemble import in_chunks, log_probabilities, network_from, weights_of
 from spectgrade.model.familiarity import familiar_ranges
-from spectgrade.model.manifest import Manifest, library_versions, normal_path, sealed, weights_path
+from spectgrade.model.grading import grade_from_scores
+from spectgrade.model.manifest import (
+    Manifest,
+    add_fingerprint,
+    library_versions,
+    normal_path,
+    weights_path,
+)
 from spectgrade.model.norms import Norms
-from spectgrade.model.results import ScanResult, judged
+from spectgrade.model.results import ScanResult
 from spectgrade.model.saliency import saliency_map
 from spectgrade.networks.grader import Grader
 from spectgrade.storage.files import fingerprint, write_bytes, write_json
@@ -43,11 +50,18 @@ class CrossValidation:
                 self._train_fold(fold, progress)
         write_bytes(normal_path(self.folder), safetensors.numpy.save({"crop": self._normal_crop}))
 
+    def files(self) -> list[str]:
+        """What `train` writes, relative to the folder."""
+        paths = [normal_path(self.folder)]
+        for fold in self._folds:
+            paths += [weights_path(self.folder, fold), self._history_path(fold)]
+        return [path.relative_to(self.folder).as_posix() for path in paths]
+
     def manifest(self) -> Manifest:
         cohort = self.cohort
         normal = np.flatnonzero(cohort.ranks == 0)
         one_each = normal[np.unique(cohort.patients[normal], return_index=True)[1]]
-        return sealed(
+        return add_fingerprint(
             Manifest(
                 scale=cohort.scale.names,
                 trained_on="simulated" if cohort.simulated else "user data",
@@ -55,7 +69,7 @@ class CrossValidation:
                 data_fingerprint=cohort.fingerprint,
                 versions=library_versions(),
                 config=self.config,
-                calibration=self._calibrate(self.fold_of >= 0),
+                calibration=self._calibrate(np.arange(len(cohort.scans))),
                 familiar=familiar_ranges(cohort.scans),
                 norms=Norms.fit([cohort.scans[index] for index in one_each]),
                 normal=fingerprint(normal_path(self.folder).read_bytes()),
@@ -67,10 +81,8 @@ class CrossValidation:
         """Each fold is calibrated on the other folds, never on its own labels."""
         calibrations = [self._calibrate(self.fold_of != fold) for fold in self._folds]
         return [
-            judged(file.name, scan, log_q, calibrations[fold], manifest)
-            for file, scan, log_q, fold in zip(
-                self.cohort.files, self.cohort.scans, self._log_q, self.fold_of, strict=True
-            )
+            grade_from_scores(scan, log_q, calibrations[fold], manifest)
+            for scan, log_q, fold in zip(self.cohort.scans, self._log_q, self.fold_of, strict=True)
         ]
 
     def histories(self) -> list[list[dict[str, float]]]:

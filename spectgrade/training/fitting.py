@@ -14,7 +14,7 @@ from spectgrade.model.ensemble import in_chunks
 from spectgrade.networks.device import repeatable_kernels
 from spectgrade.networks.grader import Grader
 from spectgrade.training.augmentation import augment
-from spectgrade.training.batches import BLENDING, REBALANCING, BatchSource
+from spectgrade.training.batches import BLENDING, REBALANCING, BatchSource, balancing_weights
 from spectgrade.training.loop import Stage, run_stage, step_count
 from spectgrade.training.objective import objective
 from spectgrade.training.samples import Samples
@@ -45,10 +45,11 @@ def fit_network(
         fit = _Fit(network, samples, validation, config, device, rng, seed % 2**32)
         two_stages = config.rebalancing.on == "features" and config.rebalancing.method != "none"
         steps = step_count(config.training, len(samples.ranks))
+        all_steps = 2 * steps if two_stages else steps
 
         def run(stage: Stage, done: int) -> None:
             def report(loss: float, step: int) -> None:
-                on_step(network, loss, done + step, steps * (1 + two_stages))
+                on_step(network, loss, done + step, all_steps)
 
             run_stage(stage, config.training, len(samples.ranks), report)
 
@@ -131,8 +132,7 @@ class _Fit:
     ) -> Callable[[], float] | None:
         if not (held := self.validation):
             return None
-        counts = np.bincount(self.samples.ranks).astype(np.float32)
-        weights = None if rebalancing == "none" else counts.mean() / counts
+        weights = None if rebalancing == "none" else balancing_weights(self.samples.ranks)
         loss = objective(self.config.loss, self.network.head, weights)
         return lambda: loss(features(held), self._tensor(held.ranks)).item()
 

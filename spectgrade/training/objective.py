@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from spectgrade.config import Loss
-from spectgrade.networks.head import Head
+from spectgrade.networks.base import Head
 from spectgrade.networks.losses import SoftLabelLoss, WeightedKappaLoss
 
 

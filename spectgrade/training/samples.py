@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spectgrade.cohort.dataset import Cohort
-from spectgrade.imaging.volume import mirrored
+from spectgrade.cohort.cohort import Cohort
+from spectgrade.geometry.mni import mirrored
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypedDict
 
 from spectgrade.cohort.checks import rare_grades
 from spectgrade.cohort.findings import Finding
-from spectgrade.cohort.loading import DataSet
+from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.config import Config
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent
 
 _WORST_FIRST = ("error", "refused", "skipped", "warning", "ok")
+
+
+class CheckRow(TypedDict):
+    scan: str
+    grade: str
+    grade_name: str
+    status: str
+    reason: str
 
 
 def check(
@@ -20,14 +29,17 @@ def check(
     scale: str | Sequence[str] | None = None,
     convention: str | None = None,
     progress: Progress = silent,
-) -> list[dict[str, str]]:
+) -> list[CheckRow]:
     """Find every problem in a data set, as `train` would, without stopping at the first.
 
     Returns a row per scan and per label without a scan, with the keys `scan`, `grade`,
     `grade_name`, `status` and `reason`. Rows about the data set as a whole come last, with an
     empty `scan`. The arguments are those of `train`.
+
+    >>> [row["reason"] for row in spectgrade.check("scans") if row["status"] == "error"]
+    []
     """
-    config, source = Config(), DataSet.at(data, labels, scale, convention)
+    config, source = Config(), LabelledFolder.open(data, labels, scale, convention)
     survey = source.survey()
     cohort = source.load(survey, config.preprocessing, progress)
     ranks = {file.name: rank for file, rank in zip(survey.files, survey.ranks, strict=True)}

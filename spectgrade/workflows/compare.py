@@ -5,12 +5,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from spectgrade.cohort.feature_table import read_feature_table
-from spectgrade.cohort.loading import DataSet
+from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.comparison.material import Material, folds_by_repeat, six_ratios
 from spectgrade.comparison.plan import Classical, Plan, load_plan
 from spectgrade.comparison.runners import run_locally, run_on_dask
@@ -20,7 +20,7 @@ from spectgrade.config import Config, Preprocessing
 from spectgrade.errors import SpectgradeError
 from spectgrade.networks.device import choose_device
 from spectgrade.reports.comparison_figure import draw_overlaid_rocs
-from spectgrade.reports.figures import rendered
+from spectgrade.reports.figures import render
 from spectgrade.reports.pages import data_uri, write_page
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, distinct_stems, fingerprint, with_nulls, write_json
@@ -30,12 +30,20 @@ from spectgrade.training.samples import Samples
 
 log = logging.getLogger(__name__)
 
-_OUTPUTS = ("results.csv", "tasks.csv", "pairs.csv", "report.html", "tasks")
+_FILES = ("results.csv", "tasks.csv", "pairs.csv", "report.html")
 _RESULT_COLUMNS = (
     "method",
     *(name + suffix for name in METRICS for suffix in ("", "_low", "_high")),
     *("mean_rank", "p_against_lowest", "verdict", "seconds_per_task", "reason", "data"),
 )
+
+
+class ComparisonSummary(TypedDict):
+    results: list[dict[str, Any]]
+    """A method that failed has only `method`, `verdict` and `reason`."""
+    conclusion: str
+    simulated: bool
+    n_refused: int
 
 
 def compare(
@@ -52,7 +60,7 @@ def compare(
     device: str = "cpu",
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> ComparisonSummary:
     """Run methods on the same folds, and report which differences are more than noise.
 
     Returns the `results` as in results.csv, a `conclusion` in words, `simulated` and `n_refused`.
@@ -64,6 +72,11 @@ def compare(
         settings: Changes such as `{"comparison.repeats": 3}`. Other keys go to every network.
         scheduler: The address of a Dask scheduler, to run the tasks there.
         jobs: How many tasks to run at once on this machine. By default, one per core.
+
+    >>> brief = {"comparison.folds": 2}
+    >>> summary = spectgrade.compare("scans", "comparison", settings=brief, jobs=1)
+    >>> summary["results"][0]["verdict"]
+    'lowest'
     """
     is_table = Path(data).is_file()
     plan = load_plan(config or ("classical" if is_table else "quick"), settings or {})
@@ -71,30 +84,45 @@ def compare(
         raise SpectgradeError(f"--jobs must be 1 or more; found {jobs}.")
     if not scheduler:
         choose_device(device)
-    folder = OutputFolder(Path(out), "compare", _OUTPUTS, overwrite)
-    folder.check(inputs=[Path(path) for path in (data, labels, config) if path])
-    if is_table:
-        material = _from_table(Path(data), scale, plan)
-    else:
-        material = _from_scans(DataSet.at(data, labels, scale, convention), plan, progress)
-    splits = folds_by_repeat(material, plan.design)
-    tasks = [
-        Task(name, method, repeat, fold, fold_of == fold, plan.design.seed, device)
-        for name, method in plan.methods.items()
-        for repeat, fold_of in enumerate(splits)
-        for fold in range(fold_of.max() + 1)
-    ]
+    owned, inputs = (*_FILES, "tasks"), (data, labels, config)
+    with OutputFolder(out, "compare", owned, overwrite=overwrite, inputs=inputs) as folder:
+        if is_table:
+            material = _from_table(Path(data), scale, plan)
+        else:
+            source = LabelledFolder.open(data, labels, scale, convention)
+            material = _from_scans(source, plan, progress)
+        splits = folds_by_repeat(material, plan.design)
+        tasks = [
+            Task(name, method, repeat, fold, fold_of == fold, plan.design.seed, device)
+            for name, method in plan.methods.items()
+            for repeat, fold_of in enumerate(splits)
+            for fold in range(fold_of.max() + 1)
+        ]
+        stems = distinct_stems(list(plan.methods))
+        files = [*_FILES, *(_task_file(task, stems) for task in tasks)]
+        folder.begin(_call(material, splits, plan), files)
+
+        outcomes = _run(tasks, material, folder.path, stems, scheduler, jobs, progress)
+        standings = rank_methods(outcomes, material, plan.design.seed)
+        _write(folder.path, standings, outcomes, material, plan)
+        if all("error" not in outcome for _, outcome in outcomes):
+            folder.finish()
+    return {
+        "results": with_nulls(standings.rows),
+        "conclusion": standings.conclusion,
+        "simulated": material.simulated,
+        "n_refused": material.refused,
+    }
+
+
+def _call(material: Material, splits: list[np.ndarray], plan: Plan) -> list[Any]:
     methods = {name: method.model_dump(mode="json") for name, method in plan.methods.items()}
     content = [fingerprint(material.features.tobytes()), material.ranks, material.patients, splits]
-    folder.begin([with_nulls(content), plan.design.model_dump(), methods])
+    return [with_nulls(content), plan.design.model_dump(), methods]
 
-    outcomes = _run(tasks, material, folder.path / "tasks", scheduler, jobs, progress)
-    standings = rank_methods(outcomes, material, plan.design.seed)
-    _write(folder.path, standings, outcomes, material, plan)
-    if all("error" not in outcome for _, outcome in outcomes):
-        folder.finish()
-    summary = {"results": standings.rows, "conclusion": standings.conclusion}
-    return with_nulls(summary | {"simulated": material.simulated, "n_refused": material.refused})
+
+def _task_file(task: Task, stems: Mapping[str, str]) -> str:
+    return f"tasks/{stems[task.name]}.repeat-{task.repeat + 1}.fold-{task.fold + 1}.json"
 
 
 def _from_table(path: Path, scale: str | Sequence[str] | None, plan: Plan) -> Material:
@@ -111,12 +139,12 @@ def _from_table(path: Path, scale: str | Sequence[str] | None, plan: Plan) -> Ma
     return Material(table.scale, table.ranks, np.arange(len(table.ranks)), table.features)
 
 
-def _from_scans(source: DataSet, plan: Plan, progress: Progress) -> Material:
+def _from_scans(source: LabelledFolder, plan: Plan, progress: Progress) -> Material:
     networks = [method for method in plan.methods.values() if isinstance(method, Config)]
     first, *others = dict.fromkeys(
         [method.preprocessing for method in networks] or [Preprocessing()]
     )
-    cohort = source.usable(first, plan.design.folds, progress)
+    cohort = source.load_usable(first, plan.design.folds, progress)
     samples = {first: Samples.of(cohort)}
     for settings in others:
         crops = Samples.of(source.load(cohort, settings, progress)).crops
@@ -129,22 +157,21 @@ def _from_scans(source: DataSet, plan: Plan, progress: Progress) -> Material:
         [label.site for label in cohort.labels],
         samples,
         cohort.simulated,
-        sum(finding.status == "refused" for finding in cohort.findings),
+        cohort.n_refused,
     )
 
 
 def _run(
     tasks: Sequence[Task],
     material: Material,
-    store: Path,
+    folder: Path,
+    stems: Mapping[str, str],
     scheduler: str | None,
     processes: int | None,
     progress: Progress,
 ) -> Outcomes:
-    stems = distinct_stems(list(dict.fromkeys(task.name for task in tasks)))
-
     def path(task: Task) -> Path:
-        return store / f"{stems[task.name]}.repeat-{task.repeat + 1}.fold-{task.fold + 1}.json"
+        return folder / _task_file(task, stems)
 
     done = {
         path(task): json.loads(path(task).read_bytes()) for task in tasks if path(task).exists()
@@ -153,16 +180,13 @@ def _run(
     table = Samples(
         material.features, no_sides, material.ranks, material.patients, len(material.scale)
     )
-    jobs = [
-        (
-            task,
-            table
-            if isinstance(task.method, Classical)
-            else material.samples[task.method.preprocessing],
-        )
-        for task in tasks
-        if path(task) not in done
-    ]
+
+    def samples_for(task: Task) -> Samples:
+        if isinstance(task.method, Classical):
+            return table
+        return material.samples[task.method.preprocessing]
+
+    jobs = [(task, samples_for(task)) for task in tasks if path(task) not in done]
     progress("Running tasks", len(done), len(tasks))
     for task, outcome in (
         run_on_dask(jobs, scheduler) if scheduler else run_locally(jobs, processes)
@@ -196,7 +220,7 @@ def _write(
     roc = None
     if standings.curves:
         figure = draw_overlaid_rocs(standings.curves, material.scale.names)
-        roc = data_uri(rendered(figure, "svg"), "image/svg+xml")
+        roc = data_uri(render(figure, "svg"), "image/svg+xml")
     folds = 1 + max(task.fold for task, _ in outcomes)
     content = {"material": material, "design": plan.design, "folds": folds, "roc": roc}
     write_page(folder / "report.html", "comparison.html", standings=standings, **content)

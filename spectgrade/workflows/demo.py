@@ -1,40 +1,55 @@
 """`spectgrade demo`."""
 
 from pathlib import Path
-from typing import Any
 
+from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.storage.files import StrPath
-from spectgrade.storage.output import OutputFolder
+from spectgrade.storage.output import OutputFolder, read_record
 from spectgrade.tasks import Progress, silent
 from spectgrade.workflows.evaluate import evaluate
 from spectgrade.workflows.grade import grade
 from spectgrade.workflows.simulate import simulate
 from spectgrade.workflows.train import train
 
-_PARTS = ("training-scans", "model", "new-scans", "grades", "evaluation")
+_PARTS = {
+    "training-scans": "simulate",
+    "model": "train",
+    "new-scans": "simulate",
+    "grades": "grade",
+    "evaluation": "evaluate",
+}
 _TRAINING_SCANS = [64, 24, 24, 32]
 _NEW_SCANS = [32, 16, 16, 16]
 
 
 def demo(
     out: StrPath = "spectgrade-demo", *, overwrite: bool = False, progress: Progress = silent
-) -> dict[str, Any]:
-    """Simulate a small cohort, train on it, grade new simulated scans, and return their metrics."""
-    folder = OutputFolder(Path(out), "demo", _PARTS, overwrite)
-    folder.begin("demo")
-    training, model, new, grades, evaluation = (folder.path / part for part in _PARTS)
+) -> Metrics:
+    """Simulate a small cohort, train on it, grade new simulated scans, and return their metrics.
 
-    def pending(part: Path, command: str) -> bool:
-        return not OutputFolder(part, command, ()).finished
-
-    if pending(training, "simulate"):
-        simulate(training, scans=_TRAINING_SCANS, seed=1, progress=progress)
-    if pending(model, "train"):
-        train(training, model, config="quick", progress=progress)
-    if pending(new, "simulate"):
-        simulate(new, scans=_NEW_SCANS, seed=2, progress=progress)
-    if pending(grades, "grade"):
-        grade(model, new, grades, reports=True, progress=progress)
-    metrics = evaluate(grades / "grades.csv", new / "labels.csv", evaluation, overwrite=True)
-    folder.finish()
+    >>> spectgrade.demo("first-look")["trained_on"]
+    'simulated'
+    """
+    with OutputFolder(out, "demo", list(_PARTS), overwrite=overwrite) as folder:
+        folder.begin("demo", [])
+        if overwrite:
+            for part, command in _PARTS.items():
+                with OutputFolder(folder.path / part, command, (), overwrite=True) as earlier:
+                    earlier.clear()
+        training, model, new, grades, evaluation = (folder.path / part for part in _PARTS)
+        if _pending(training):
+            simulate(training, scans=_TRAINING_SCANS, seed=1, progress=progress)
+        if _pending(model):
+            train(training, model, config="quick", progress=progress)
+        if _pending(new):
+            simulate(new, scans=_NEW_SCANS, seed=2, progress=progress)
+        if _pending(grades):
+            grade(model, new, grades, reports=True, progress=progress)
+        metrics = evaluate(grades / "grades.csv", new / "labels.csv", evaluation, overwrite=True)
+        folder.finish()
     return metrics
+
+
+def _pending(part: Path) -> bool:
+    record = read_record(part, _PARTS[part.name])
+    return record is None or not record.finished

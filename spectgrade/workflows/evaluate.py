@@ -3,95 +3,85 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
-from spectgrade.cohort.joining import join_labels
-from spectgrade.cohort.labels import Label, read_labels
-from spectgrade.errors import SpectgradeError, first_few
-from spectgrade.evaluation.predictions import read_predictions
+from spectgrade.cohort.labels import Label
+from spectgrade.config import Preprocessing
+from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.evaluation.summary import Evaluation
-from spectgrade.imaging.discovery import ScanFile, find_scans
-from spectgrade.ordinal.metrics import cost_matrix
-from spectgrade.reports.evaluation_files import EVALUATION_FILES, write_evaluation
+from spectgrade.measurement.pipeline import load, uptake_at
+from spectgrade.measurement.scan import Request, Scan
+from spectgrade.readers.sources import as_source
+from spectgrade.reports.evaluation_files import EVALUATION_FILES, evaluation_files, write_evaluation
 from spectgrade.reports.gallery import worst_errors
-from spectgrade.scale import Scale
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.output import OutputFolder
-from spectgrade.tasks import check_seed
+from spectgrade.workflows.scoring_inputs import Grades, Labels, ScoringInputs
 
 log = logging.getLogger(__name__)
 
 
 def evaluate(
-    grades: StrPath,
-    labels: StrPath,
+    grades: Grades,
+    labels: Labels,
     out: StrPath | None = None,
     *,
     scale: str | Sequence[str] | None = None,
     costs: ArrayLike | None = None,
     seed: int = 0,
     overwrite: bool = False,
-) -> dict[str, Any]:
+) -> Metrics:
     """Score grades against labels and return the metrics. With `out`, write plots and a report.
 
     Args:
-        grades: A table with `scan` and `grade`, and for ROC curves `p_0`, `p_1`, ...
-        labels: A label table.
-        scale: The grades' names from normal upward, unless they are the usual four.
+        grades: Results, or a file or DataFrame with `scan` and `grade`, and for ROC curves `p_0`,
+            `p_1`, ...
+        labels: A label table as a file or a DataFrame, or a mapping from scans to grades.
+        scale: The grades' names from normal upward, if the results do not carry them and they are
+            not the usual four.
         costs: `costs[i][j]` is the cost of calling grade i grade j, for `mean_cost`.
         seed: For the bootstrap.
+
+    >>> results = spectgrade.grade("model", "scans")
+    >>> spectgrade.evaluate(results, pd.read_csv("scans/labels.csv"))["n_per_class"]
+    [12, 5, 5, 6]
     """
-    check_seed(seed)
-    grade_scale = Scale.parse(scale)
-    cost_table = cost_matrix(costs, len(grade_scale))
-    folder = (
-        None if out is None else OutputFolder(Path(out), "evaluate", EVALUATION_FILES, overwrite)
-    )
-    if folder:
-        folder.check(inputs=[Path(grades), Path(labels)])
-    predictions = {row.scan: row for row in read_predictions(Path(grades), grade_scale)}
-    known = read_labels(Path(labels), grade_scale)
-    joined, findings = join_labels(list(predictions), known, grade_scale)
-    stop_on_errors(findings)
-    refused = {scan for scan, row in predictions.items() if row.grade is None}
-    pairs = [(predictions[scan], label) for scan, label in joined.items() if scan not in refused]
-    left_out = [replace(item, status="skipped") for item in findings if item.scan not in refused]
-    log_findings(left_out)
-    if not pairs:
-        raise SpectgradeError(
-            f"No graded scan in {grades} ({first_few(list(predictions), 2)}) has a usable label "
-            f"in {labels} ({first_few([label.scan for label in known], 2)}). "
-            "Name the scans alike in both: by relative path, file name or stem."
-        )
-    evaluation = Evaluation.of(
-        pairs,
-        grade_scale,
-        refused=[Finding(scan, "refused", "It was given no grade.") for scan in sorted(refused)],
-        left_out=left_out,
-        costs=cost_table,
-        seed=seed,
-    )
-    if not evaluation.scores.rocs:
-        log.warning("No ROC curves: they need p_0, p_1, ... and labels of at least two grades.")
-    metrics = evaluation.metrics()
-    if folder:
-        folder.begin(metrics)
-        write_evaluation(
-            folder.path, evaluation, worst_errors(evaluation, partial(_beside, Path(labels)))
-        )
+    inputs = ScoringInputs.of(grades, labels, scale)
+    if out is None:
+        return _score(inputs, costs, seed).metrics()
+    with OutputFolder(
+        out, "evaluate", EVALUATION_FILES, overwrite=overwrite, inputs=inputs.paths
+    ) as folder:
+        evaluation = _score(inputs, costs, seed)
+        metrics = evaluation.metrics()
+        folder.begin(metrics, evaluation_files(evaluation))
+        gallery = worst_errors(evaluation, partial(_uptake_beside_labels, inputs))
+        write_evaluation(folder.path, evaluation, gallery)
         folder.finish()
     return metrics
 
 
-def _beside(table: Path, scan: str, label: Label) -> ScanFile | None:
-    """The scan, if the label table lies in its data folder."""
-    for name in (scan, label.scan):
-        if os.path.isfile(table.parent / name):  # noqa: PTH113 - Path's raises on overlong names.
-            return find_scans([table.parent / name]).scans[0]
-    return None
+def _score(inputs: ScoringInputs, costs: ArrayLike | None, seed: int) -> Evaluation:
+    evaluation = inputs.score(costs, seed)
+    if not evaluation.scores.rocs:
+        log.warning("No ROC curves: they need p_0, p_1, ... and labels of at least two grades.")
+    return evaluation
+
+
+def _uptake_beside_labels(inputs: ScoringInputs, scan: str, label: Label) -> np.ndarray | None:
+    """The scan, if the label table lies in its data folder. A result knows its pose already."""
+    if not isinstance(inputs.labels, Path):
+        return None
+    places = (inputs.labels.parent / name for name in (scan, label.scan))
+    path = next(filter(os.path.isfile, places), None)  # Path.is_file raises on overlong names.
+    if path is None:
+        return None
+    request = Request(as_source(path))
+    if pose := next((result.pose for result in inputs.results if result.scan == scan), None):
+        return uptake_at(np.array(pose), request, Preprocessing())
+    loaded = load(request, Preprocessing())
+    return loaded.uptake if isinstance(loaded, Scan) else None

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from spectgrade.errors import SpectgradeError
-from spectgrade.simulation.cohort_files import write_cohort
+from spectgrade.simulation.cohort_files import cohort_files, write_cohort
 from spectgrade.simulation.disease import published_mix
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.output import OutputFolder
@@ -24,13 +24,17 @@ def simulate(
     Args:
         scans: How many scans in all, in the mix 314/42/52/100; or a count for each grade.
         native: Leave the scans as the camera reconstructed them, instead of on the MNI grid.
+
+    >>> folder = spectgrade.simulate("two-scans", scans=[1, 0, 0, 1], seed=5)
+    >>> sorted(path.name for path in folder.glob("scans/*"))
+    ['sim5-0001.nii.gz', 'sim5-0002.nii.gz']
     """
     check_seed(seed)
     per_grade = list(scans) if isinstance(scans, list | tuple) else published_mix(max(scans, 0))
     if len(per_grade) != 4 or min(per_grade) < 0 or sum(per_grade) < 1:
         raise SpectgradeError(f"--scans must be 1 or more, or four counts; found {scans}.")
-    folder = OutputFolder(Path(out), "simulate", ("scans", "labels.csv"), overwrite)
-    folder.begin([per_grade, seed, native])
-    write_cohort(folder.path, per_grade, seed, native=native, progress=progress)
-    folder.finish()
+    with OutputFolder(out, "simulate", ("scans", "labels.csv"), overwrite=overwrite) as folder:
+        folder.begin([per_grade, seed, native], cohort_files(sum(per_grade), seed))
+        write_cohort(folder.path, per_grade, seed, native=native, progress=progress)
+        folder.finish()
     return folder.path

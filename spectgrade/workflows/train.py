@@ -2,23 +2,23 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from spectgrade.cohort.folds import assign_folds
-from spectgrade.cohort.loading import DataSet
+from spectgrade.cohort.labelled_folder import LabelledFolder
+from spectgrade.config_files import load_config
+from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.model.manifest import MANIFEST_NAME, write_manifest
 from spectgrade.networks.device import choose_device
 from spectgrade.ordinal.frontier import frontier_distribution
 from spectgrade.ordinal.metrics import cost_matrix
-from spectgrade.settings import load_config
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.cross_validation import CrossValidation
-from spectgrade.workflows.training_report import CARD_NAME, report_training
+from spectgrade.workflows.training_report import CARD_NAME, REPORT_FILES, report_training
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def train(
     device: str = "auto",
     overwrite: bool = False,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> Metrics:
     """Train a model by cross-validation, write it to `out`, and return its out-of-fold metrics.
 
     The same call on an unfinished `out` keeps the folds that were finished.
@@ -51,30 +51,35 @@ def train(
         scale: The grades' names from normal upward, unless they are the usual four.
         convention: "radiological" or "neurological", for files that do not record their sides.
         seed: Replaces the config's `training.seed`.
+
+    >>> metrics = spectgrade.train("scans", "new-model", config="quick")
+    >>> metrics["out_of_fold"], len(metrics["auc_per_class"])
+    (True, 4)
     """
     if seed is not None:
         check_seed(seed)
         settings = {**(settings or {}), "training.seed": seed}
     recipe, chosen_device = load_config(config, settings), choose_device(device)
-    source = DataSet.at(data, labels, scale, convention)
+    source = LabelledFolder.open(data, labels, scale, convention)
     # Settings that only their users can judge are tried now, not after the scans are read.
     cost_matrix(recipe.grading.costs or None, len(source.scale))
     frontier_distribution(recipe.rebalancing.frontier, recipe.rebalancing.quantiles)
-    folder = OutputFolder(Path(out), "train", _MODEL_FILES, overwrite)
-    folder.check(inputs=[*source.paths, Path(config)])
-    folds = recipe.training.folds
-    cohort = source.usable(recipe.preprocessing, folds, progress)
-    fold_of = assign_folds(cohort.ranks, cohort.patients, folds, recipe.training.seed)
+    inputs = [*source.paths, config]
+    with OutputFolder(out, "train", _MODEL_FILES, overwrite=overwrite, inputs=inputs) as folder:
+        folds = recipe.training.folds
+        cohort = source.load_usable(recipe.preprocessing, folds, progress)
+        fold_of = assign_folds(cohort.ranks, cohort.patients, folds, recipe.training.seed)
+        run = CrossValidation(cohort, fold_of, recipe, folder.path, chosen_device)
+        stored = recipe.model_dump(mode="json")
+        files = [MANIFEST_NAME, "config.toml", *run.files(), *REPORT_FILES]
+        folder.begin([cohort.fingerprint, cohort.scale.names, stored], files)
 
-    stored = recipe.model_dump(mode="json")
-    folder.begin([cohort.fingerprint, cohort.scale.names, stored])
-    write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
-    run = CrossValidation(cohort, fold_of, recipe, folder.path, chosen_device)
-    run.train(progress)
-    manifest = run.manifest()
-    for note in filter(None, [manifest.interval_note, manifest.norms.shortage]):
-        log.warning(note)
-    metrics = report_training(run, manifest, source.convention)
-    write_manifest(folder.path, manifest)
-    folder.finish()
+        write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
+        run.train(progress)
+        manifest = run.manifest()
+        for note in filter(None, [manifest.interval_note, manifest.norms.shortage]):
+            log.warning(note)
+        metrics = report_training(run, manifest)
+        write_manifest(folder.path, manifest)
+        folder.finish()
     return metrics

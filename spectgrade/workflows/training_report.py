@@ -1,19 +1,19 @@
 """What `train` writes about a model: its out-of-fold evaluation and its card."""
 
 from dataclasses import asdict
-from typing import Any
 
-from spectgrade.cohort.dataset import Cohort
+from spectgrade.cohort.cohort import Cohort
+from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.evaluation.predictions import Prediction
 from spectgrade.evaluation.summary import Evaluation
-from spectgrade.imaging.laterality import Convention
+from spectgrade.measurement.pipeline import restore_uptake
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.results import ScanResult, write_grades
 from spectgrade.ordinal.metrics import cost_matrix
 from spectgrade.ordinal.ordinality import ordinality, scorable
 from spectgrade.ordinal.views import BestViewPoint
 from spectgrade.reports.diagnostic_figures import draw_cohort_saliency, draw_training
-from spectgrade.reports.evaluation_files import write_evaluation
+from spectgrade.reports.evaluation_files import EVALUATION_FILES, write_evaluation
 from spectgrade.reports.gallery import worst_errors
 from spectgrade.reports.latent_figure import draw_views
 from spectgrade.reports.pages import write_page
@@ -21,11 +21,11 @@ from spectgrade.storage.csv_output import write_csv
 from spectgrade.training.cross_validation import CrossValidation
 
 CARD_NAME = "model-card.html"
+_TABLES = ("grades.csv", "folds.csv", "findings.csv")
+REPORT_FILES = (CARD_NAME, *(f"evaluation/{name}" for name in (*EVALUATION_FILES, *_TABLES)))
 
 
-def report_training(
-    run: CrossValidation, manifest: Manifest, convention: Convention | None
-) -> dict[str, Any]:
+def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
     cohort, folder = run.cohort, run.folder / "evaluation"
     results = run.out_of_fold_results(manifest)
     evaluation = Evaluation.of(
@@ -37,7 +37,7 @@ def report_training(
         seed=run.config.training.seed,
         out_of_fold=True,
     )
-    files = {file.name: file for file in cohort.files}
+    scans = {scan.name: scan for scan in cohort.scans}
     crop_mm = run.config.preprocessing.crop_mm
     figures = {
         "training": draw_training(run.histories()),
@@ -49,7 +49,7 @@ def report_training(
         points = BestViewPoint().fit_transform(features, ranks)
         view = {"Best View Point": (points, ordinality(points, ranks))}
         figures["latent"] = draw_views(view, ranks, cohort.scale.names)
-    gallery = worst_errors(evaluation, lambda scan, _: files[scan], convention)
+    gallery = worst_errors(evaluation, lambda name, _: restore_uptake(scans[name]).uptake)
     write_evaluation(folder, evaluation, gallery, figures)
     write_grades(folder / "grades.csv", results, len(cohort.scale))
     write_csv(folder / "folds.csv", ("scan", "grade", "patient", "fold"), _folds(cohort, run))

@@ -1,4 +1,7 @@
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
@@ -83,6 +86,23 @@ def test_decomposition_codes(code, middle_machine):
     ],
     ids=repr,
 )
+@pytest.mark.filterwarnings("ignore:The text labels")
 def test_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_skip=None, on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+def test_an_ordered_categorical_is_followed_and_sorted_text_is_warned_of():
+    names, ranks = ["normal", "mild", "moderate", "severe"], np.arange(60) % 3
+    X = np.random.default_rng(0).normal(np.c_[ranks, -ranks], 0.15)
+    y = pd.Series(pd.Categorical.from_codes(ranks, names, ordered=True))
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        resampler = spectgrade.OrdinalGraphResampler(random_state=0)
+        model = spectgrade.POM().fit(*resampler.fit_resample(X[2:], y[2:]))
+        view = spectgrade.BestViewPoint().fit(X, y)
+    assert model.classes_.tolist() == names[:3]
+    assert model.predict(X).tolist() == y.tolist()
+    assert model.predict_proba(X).argmax(axis=1).tolist() == ranks.tolist()
+    assert np.allclose(view.components_, spectgrade.BestViewPoint().fit(X, ranks).components_)
+    with pytest.warns(UserWarning, match="mild < moderate < normal"):
+        spectgrade.POM().fit(X, y.tolist())

@@ -1,8 +1,10 @@
 import importlib
 import json
 import runpy
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from typer.testing import CliRunner
 
 import spectgrade
 from spectgrade.cli.app import app
-from spectgrade.settings import load_config
+from spectgrade.config_files import load_config
 from tests.helpers import TINY, read_rows, scans_of
 
 
@@ -35,9 +37,43 @@ def test_plain_grading_skips_the_slow_imports(model, cohort, tmp_path):
     assert not imported & {"torch", "monai", "sklearn", "matplotlib", "SimpleITK", "scipy.stats"}
 
 
-def test_every_public_name_is_documented():
-    for name in set(spectgrade.__all__) - {"__version__"}:
-        assert getattr(spectgrade, name).__doc__
+def test_importing_changes_no_global_state():
+    script = """
+import importlib, logging, pkgutil, signal, sys, warnings
+import spectgrade
+names = [one.name for one in pkgutil.walk_packages(spectgrade.__path__, "spectgrade.")]
+def import_all():
+    for name in set(names) - {"spectgrade.__main__"}:
+        importlib.import_module(name)
+def state():
+    loggers = logging.root.manager.loggerDict.items()
+    levels = {name: one.level for name, one in loggers if getattr(one, "level", 0)}
+    return list(warnings.filters), levels, signal.getsignal(signal.SIGINT)
+import_all()  # What the libraries do on import is not spectgrade's doing.
+for name in names:
+    sys.modules.pop(name, None)
+warnings.resetwarnings()
+logging.getLogger("nibabel.global").setLevel(logging.INFO)
+before = state()
+import_all()
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("moment", ["typer", "nibabel", "Grading"])
+def test_ctrl_c_is_quiet_and_the_call_can_be_repeated(model, cohort, tmp_path, moment):
+    command = [sys.executable, "-X", "importtime", "-m", "spectgrade", "grade", model, cohort]
+    command += ["--out", tmp_path, "--save-aligned"]
+    restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=restore
+    ) as process:
+        next(line for line in process.stderr if moment in line)
+        process.send_signal(signal.SIGINT)
+        said = [line for line in process.stderr if not line.startswith("import time")]
+    assert (process.returncode, [line[:11] for line in said]) == (130, ["Interrupted"])
+    assert len(spectgrade.grade(model, cohort, tmp_path, save_aligned=True)) == 28
 
 
 def test_exit_codes(model, cohort, tmp_path):

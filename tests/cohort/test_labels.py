@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from spectgrade import SpectgradeError
-from spectgrade.cohort.dataset import patient_numbers
+from spectgrade.cohort.cohort import patient_numbers
 from spectgrade.cohort.joining import join_labels
 from spectgrade.cohort.labels import Label, labels_from_folders, read_labels
 from spectgrade.cohort.matching import ScanIndex
@@ -19,7 +19,12 @@ def read(path):
         ("filename,target\n007,2\nMuñoz,0\n", "utf-8"),
         ("Scan;Grade\r\n007;2,0\r\nMuñoz;0,0\r\n", "cp1252"),
         ("sep=;\nID;LABEL\n007;Moderate\nMuñoz; NORMAL \n", "utf-8-sig"),
-        ("file\tgrade\n007\t2.0\nMuñoz\t0\n", "utf-16"),
+        *(
+            ("file\tgrade\n007\t2.0\nMuñoz\t0\n", encoding)
+            for encoding in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+        ),
+        ("scan,grade,note\n007,2,JOÃO €5\nMuñoz,0,\n\x1a", "utf-8"),
+        ("scan,grade,note\n007,2,\x81\nMuñoz,0,\n\0\0", "latin-1"),
         ("Cohort 2026,\n\nScan ID,Grade (0-3)\n\n007,2\n,\nMuñoz,0\n", "utf-8"),
         ('id,filename,note,grade\r1,007,"a, b",2\r2,Muñoz,,0', "utf-8"),
     ],
@@ -29,12 +34,13 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
     assert read(tmp_path / "labels.csv") == [("007", 2), ("Muñoz", 0)]
 
 
-def test_a_workbook_with_a_cover_sheet(tmp_path):
+def test_a_workbook_with_a_cover_sheet_and_a_far_empty_cell(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])
     sheet = book.create_sheet()
     for row in (["Title"], [], ["scan", "grade"], ["007", 2.0], [12, "mild"]):
         sheet.append(row)
+    sheet["XFD1048576"].font = openpyxl.styles.Font(bold=True)
     book.save(tmp_path / "labels.xlsx")
     assert read(tmp_path / "labels.xlsx") == [("007", 2), ("12", 1)]
 

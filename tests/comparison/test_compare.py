@@ -8,6 +8,7 @@ from distributed import Client
 
 import spectgrade
 from spectgrade import SpectgradeError
+from spectgrade.comparison import runners
 from spectgrade.comparison.material import Material, folds_by_repeat
 from spectgrade.comparison.plan import Design, load_plan
 from spectgrade.scale import Scale
@@ -56,14 +57,17 @@ def test_says_what_is_and_is_not_noise(table, tmp_path):
     assert {task["chosen"] for task in tasks if task["method"] == "SVR"} == {"{'gamma': 0.1}"}
 
 
-def test_resumes_and_outlives_a_failing_method(table, tmp_path):
+def test_resumes_and_outlives_a_failing_method(table, tmp_path, monkeypatch):
     broken = '[methods.Broken]\nestimator = "svr"\nsearch = { C = [-1.0] }\n'
     table["config"].write_text(broken + GOOD_AND_BLIND)
     with pytest.raises(Stop):
         spectgrade.compare(out=tmp_path / "out", progress=stop_at("Running", 12), **table)
     kept = {path: path.read_bytes() for path in tmp_path.glob("out/tasks/*")}
+    ran, run_task = [], runners.run_task
+    monkeypatch.setattr(runners, "run_task", lambda *job: ran.append(job[0].name) or run_task(*job))
     summary = spectgrade.compare(out=tmp_path / "out", **table)
     assert len(kept) == 7
+    assert ran == ["Broken"] * 5 + ["SVR"] * 3 + ["Blind"] * 5
     assert all(path.read_bytes() == content for path, content in kept.items())
     assert [row["verdict"] == "failed" for row in summary["results"]] == [False] * 3 + [True]
     assert "5 of 5 tasks failed" in summary["results"][3]["reason"]

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,18 +8,18 @@ import pytest
 
 import spectgrade
 from spectgrade import SpectgradeError
-from spectgrade.imaging.loading import AlignedScan
-from spectgrade.imaging.preprocessing import prepare
-from spectgrade.imaging.regions import striatal_regions
-from spectgrade.imaging.volume import MNI_AFFINE, Volume
-from spectgrade.model.trained import TrainedModel
-from spectgrade.settings import load_config
-from tests.helpers import scans_of
+from spectgrade.config_files import load_config
+from spectgrade.geometry.atlas import striatal_regions
+from spectgrade.measurement.crop import crop_striatum
+from spectgrade.measurement.methods import fixed_binding_ratios
+from spectgrade.model.manifest import read_manifest
+from tests.helpers import measure, scans_of
 
 
 def test_the_folder_describes_itself_and_holds_no_pickle(model):
     manifest = json.loads((model / "model.json").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
+    assert {"reference", "regions", "crop_x_mm"} <= set(manifest["config"]["preprocessing"])
     assert manifest["scale"] == ["normal", "mild", "moderate", "severe"]
     assert manifest["trained_on"] == "simulated"
     assert manifest["scans_per_grade"] == [12, 5, 5, 6]
@@ -33,7 +34,7 @@ def test_the_folder_describes_itself_and_holds_no_pickle(model):
         ("weights/fold-2.safetensors", lambda old: old[:-1] + bytes([old[-1] ^ 1]), "damaged"),
         ("model.json", lambda old: old.replace(b'"simulated"', b'"user data"'), "edited"),
         ("model.json", lambda old: old[:50], "damaged"),
-        ("model.json", lambda old: old.replace(b'_version": 1', b'_version": 99'), "Upgrade"),
+        ("model.json", lambda old: old.replace(b'_version": 2', b'_version": 99'), "Upgrade"),
     ],
 )
 def test_a_harmed_model_grades_nothing(model, cohort, tmp_path, name, harm, message):
@@ -43,13 +44,21 @@ def test_a_harmed_model_grades_nothing(model, cohort, tmp_path, name, harm, mess
         spectgrade.grade(copy, scans_of(cohort, 0)[0])
 
 
-def test_a_stored_format_1_model_gives_what_it_gave():
+def test_a_stored_format_1_model_gives_what_it_gave(left_lesion):
     folder, regions = Path(__file__).parents[1] / "release/format-1", striatal_regions()
-    ratios = (1 + 3 * regions["striatum_right"] + 2 * regions["caudate_left"]).astype(np.float32)
-    scan = AlignedScan(Volume(ratios, MNI_AFFINE), False, "", {"noise": 0.04, "core": 0.9})
-    stored = TrainedModel(folder, "cpu")
-    result = stored.grade("scan", prepare(scan, stored.manifest.config.preprocessing))
+    uptake = (1 + 3 * regions["striatum_right"] + 2 * regions["caudate_left"]).astype(np.float32)
+    stored = read_manifest(folder).config
+    method = stored.preprocessing
+    scan = replace(
+        measure(left_lesion[0]),
+        method=method,
+        crop=crop_striatum(uptake, method),
+        sbr=fixed_binding_ratios(uptake),
+        technique={"noise": 0.04, "core": 0.9},
+    )
+    result = spectgrade.Model.load(folder).grade(scan)
     assert result.probabilities == pytest.approx([0.08374, 0.31638, 0.47338, 0.12650], abs=1e-4)
     assert (result.grade_low, result.grade, result.grade_high) == (1, 2, 3)
     assert result.z["putamen_left"] == pytest.approx(-5.585, abs=1e-3)
-    assert load_config(folder / "config.toml") == stored.manifest.config
+    assert (method.reference, method.regions) == ("cerebrum", "fixed")
+    assert load_config(folder / "config.toml", {"preprocessing.regions": "fixed"}) == stored

@@ -1,10 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from spectgrade.imaging.preprocessing import PreparedScan
-from spectgrade.imaging.quantities import derived_ratios
-from spectgrade.imaging.regions import striatal_regions
+from spectgrade.geometry.atlas import striatal_regions
+from spectgrade.measurement.quantities import derived_ratios
 from spectgrade.model.norms import Norms
 
 
@@ -14,8 +15,7 @@ def sbr(value):
 
 def normals(ages, values):
     return [
-        PreparedScan(np.empty(0), sbr(value), "acquired", (), False, {}, age)
-        for age, value in zip(ages, values, strict=True)
+        SimpleNamespace(sbr=sbr(value), age=age) for age, value in zip(ages, values, strict=True)
     ]
 
 

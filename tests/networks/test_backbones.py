@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from spectgrade.config_files import load_config
 from spectgrade.networks.grader import Grader
-from spectgrade.settings import load_config
 
 
 def backbone_and_crops(**settings):

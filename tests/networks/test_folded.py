@@ -4,10 +4,10 @@ import safetensors.numpy
 import torch
 
 from spectgrade.config import Network
+from spectgrade.config_files import load_config
 from spectgrade.model.ensemble import log_probabilities, weights_of
 from spectgrade.networks.folded import FoldedEnsemble, foldable
 from spectgrade.networks.grader import Grader
-from spectgrade.settings import load_config
 
 
 def random_network(config, n_grades):

@@ -71,3 +71,11 @@ def test_binary_decomposition_reference_values():
         1,
         3,
     ]
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (5, 3, 2), (3,)])
+def test_the_wrong_width_says_what_was_expected(make_head, shape):
+    head = make_head(3, 4)
+    for use in (head, head.severity, lambda features: head.loss(features, torch.zeros(5).long())):
+        with pytest.raises(spectgrade.SpectgradeError, match=r"shaped \(batch, 3\); found \("):
+            use(torch.zeros(shape))

@@ -12,8 +12,6 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import spectgrade
-from spectgrade.imaging.discovery import find_scans
-from spectgrade.imaging.loading import load_in_mni
 from spectgrade.model.manifest import read_manifest
 from spectgrade.model.norms import Norms, Trend
 from spectgrade.reports.scan_page import write_scan_page
@@ -119,7 +117,7 @@ def test_a_left_lesion_is_drawn_on_the_side_marked_l(page, batch):
     red, _, blue = np.moveaxis(picture(page, "#slab"), -1, 0)
     hot_on_viewers_left, hot_on_viewers_right = map(np.sum, np.array_split(red - blue > 120, 2, 1))
     assert hot_on_viewers_left > 1.3 * hot_on_viewers_right
-    assert "lower on the patient's right" not in page.inner_text("body")
+    assert "Putamen uptake is lower on the patient's left." in page.inner_text("body")
 
 
 def test_the_viewer_changes_slice_and_layers(page, batch):
@@ -157,7 +155,7 @@ def test_the_fullest_report_prints_on_one_page(page, model, cohort, tmp_path, ag
         z={"posterior_putamen_left": -2.5},
         age=age,
     )
-    scan, evidence = load_in_mni(find_scans([path]).scans[0]), np.ones((23, 18, 13))
+    scan, evidence = spectgrade.load_scan(path), np.ones((23, 18, 13))
     write_scan_page(tmp_path / "a.html", result, manifest, scan, ("occlusion", evidence))
     page.goto((tmp_path / "a.html").as_uri())
     assert "The most probable grade is normal" in page.inner_text("body")

@@ -6,8 +6,9 @@ import pytest
 from scipy import ndimage
 
 import spectgrade
-from spectgrade.imaging.regions import binding_ratios, reference_region
-from spectgrade.imaging.volume import resample_to_mni
+from spectgrade.geometry.atlas import reference_region
+from spectgrade.geometry.mni import resample_to_mni
+from spectgrade.measurement.methods import fixed_binding_ratios
 from spectgrade.simulation.anatomy import Phantom
 from spectgrade.simulation.camera import acquire, scanner_grid
 from spectgrade.simulation.disease import draw_patients, published_mix
@@ -60,7 +61,7 @@ def test_the_recorded_pose_finds_the_lesion_on_its_side(native, side):
     patient.binding[side]["posterior_putamen"] = 0
     scan, pose = examine(patient, SITES[0], rng, native=native)
     aligned = resample_to_mni(replace(scan, voxels=scan.voxels.astype(float)), pose.matrix)
-    ratios = binding_ratios(aligned / np.nanmean(aligned[reference_region()]))
+    ratios = fixed_binding_ratios(aligned / np.nanmean(aligned[reference_region()]))
     assert min(ratios, key=ratios.get) == f"posterior_putamen_{side}"
     assert ratios[f"caudate_{side}"] > 2
 

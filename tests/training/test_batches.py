@@ -4,7 +4,7 @@ import torch
 from scipy import ndimage
 
 from spectgrade.config import Augmentation
-from spectgrade.settings import load_config
+from spectgrade.config_files import load_config
 from spectgrade.training.augmentation import _blur, augment
 from spectgrade.training.batches import REBALANCING
 from spectgrade.training.samples import Samples

@@ -4,10 +4,10 @@ import torch
 
 import spectgrade
 from spectgrade.config import Training
+from spectgrade.config_files import load_config, parse_assignments
 from spectgrade.model.ensemble import log_probabilities, network_from, weights_of
 from spectgrade.model.saliency import saliency_map
 from spectgrade.networks.grader import Grader
-from spectgrade.settings import load_config, parse_assignments
 from spectgrade.training.fitting import fit_network
 from spectgrade.training.loop import Stage, run_stage
 from spectgrade.training.samples import Samples

@@ -130,3 +130,12 @@ def test_ages_come_from_a_table_and_small_models_say_what_they_lack(model, cohor
     assert (result.age, result.z) == (61.5, {})
     assert "No z-scores" in result.notes
     assert "never rules out mild or moderate or severe" in result.notes
+
+
+def test_line_breaks_in_names_get_their_rows(model, cohort, tmp_path):
+    names = ["a\nb.nii.gz", "c\rd.nii.gz"]
+    for name in names:
+        shutil.copy(scans_of(cohort, 0)[0], tmp_path / name)
+    spectgrade.grade(model, tmp_path, tmp_path / "out")
+    rows = read_rows(tmp_path / "out/grades.csv")
+    assert [row["scan"] for row in rows if row["grade"]] == names

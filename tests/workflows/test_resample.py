@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import spectgrade
-from spectgrade.imaging.regions import reference_region
+from spectgrade.geometry.atlas import reference_region
 from tests.helpers import TINY, read_rows, write_rows
 
 

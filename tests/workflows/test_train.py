@@ -5,6 +5,9 @@ import pytest
 
 import spectgrade
 from spectgrade import SpectgradeError
+from spectgrade.model.calibration import Calibration
+from spectgrade.model.ensemble import log_probabilities
+from spectgrade.model.stored import StoredModel
 from tests.helpers import TINY, Stop, read_rows, stop_at, write_rows
 
 
@@ -12,10 +15,28 @@ def weights(model):
     return [path.read_bytes() for path in sorted(model.glob("weights/fold-*"))]
 
 
-def test_the_model_has_learned_the_order(model, cohort):
-    severity = np.array([result.severity for result in spectgrade.grade(model, cohort)])
-    labels = [int(row["grade"]) for row in read_rows(cohort / "labels.csv")]
+def test_the_model_orders_scans_that_it_never_saw(model, tmp_path):
+    fresh = spectgrade.simulate(tmp_path, scans=[4, 3, 3, 4], seed=21)
+    severity = np.array([result.severity for result in spectgrade.grade(model, fresh)])
+    labels = [int(row["grade"]) for row in read_rows(fresh / "labels.csv")]
     assert np.corrcoef(severity, labels)[0, 1] > 0.8
+
+
+def test_each_fold_is_calibrated_on_the_others(model, cohort):
+    stored, scans = StoredModel(model, "cpu"), spectgrade.ScanDataset(cohort)
+    rows = read_rows(model / "evaluation/grades.csv")
+    folds = np.array([int(row["fold"]) - 1 for row in read_rows(model / "evaluation/folds.csv")])
+    log_q = np.array(
+        [
+            log_probabilities([stored._networks[fold]], crop[0].numpy())
+            for (crop, _), fold in zip(scans, folds, strict=True)
+        ]
+    )
+    given = np.array([[float(row[f"p_{rank}"]) for rank in range(4)] for row in rows])
+    for own in (folds == 0, folds == 1):
+        others = Calibration.fit(log_q[~own], scans.ranks[~own], rebalanced=True, coverage=0.9)
+        assert given[own] == pytest.approx(others.probabilities(log_q[own]), abs=1e-4)
+    assert abs(given - stored.manifest.calibration.probabilities(log_q)).max() > 0.01
 
 
 def test_a_killed_run_resumes_to_the_same_model(cohort, tmp_path):

@@ -1,0 +1,53 @@
+"""A labelled data set: first surveyed from names alone, then with its scans loaded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spectgrade.cohort.findings import Finding
+from spectgrade.cohort.labels import Label
+from spectgrade.measurement.scan import Scan
+from spectgrade.readers.discovery import ScanFile
+from spectgrade.scale import Scale
+from spectgrade.storage.files import fingerprint
+
+
+@dataclass(frozen=True)
+class Survey:
+    scale: Scale
+    files: list[ScanFile]
+    labels: list[Label]
+    findings: list[Finding]
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        return np.array([label.rank for label in self.labels], np.int64)
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        return patient_numbers([label.patient for label in self.labels])
+
+
+@dataclass(frozen=True)
+class Cohort(Survey):
+    scans: list[Scan]
+
+    @property
+    def simulated(self) -> bool:
+        """True if even one scan is simulated."""
+        return any(label.origin == "simulated" for label in self.labels)
+
+    @property
+    def n_refused(self) -> int:
+        return sum(finding.status == "refused" for finding in self.findings)
+
+    @property
+    def fingerprint(self) -> str:
+        contents = [fingerprint(scan.crop.tobytes()) for scan in self.scans]
+        return fingerprint([contents, self.ranks.tolist(), self.patients.tolist()])
+
+
+def patient_numbers(patients: list[str]) -> np.ndarray:
+    spellings = [patient.casefold().lstrip("0") for patient in patients]
+    return np.unique(spellings, return_inverse=True)[1]

@@ -1,0 +1,1 @@
+"""Volumes, poses, the MNI grid and its anatomy."""

@@ -1,0 +1,70 @@
+"""The fixed regions: shapes in MNI millimetres, drawn on the right and mirrored to the left.
+
+A published atlas would not do: those are not symmetric, and read an asymmetry into a symmetric
+scan. Stored models name these regions, so never change one: add a method to measurement/methods.py.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from spectgrade.geometry.mni import flat_indices, mirrored, mni_coordinates
+from spectgrade.geometry.shapes import Ellipsoid
+
+SIDES = ("left", "right")
+
+CAUDATE_HEAD = Ellipsoid((13, 15, 7), (5.8, 10.5, 8.7), (0, 34, -29))
+CAUDATE_BODY = Ellipsoid((14, 3, 16), (4, 10.5, 7), (-26, 29, -8))
+_ANTERIOR_PUTAMEN = Ellipsoid((23, 9, -2), (7, 10, 11.3), (14, 14, 23))
+_POSTERIOR_PUTAMEN = Ellipsoid((28, -7, 3), (5.7, 15.3, 11), (36, -11, 9))
+PUTAMEN_PARTS = (_ANTERIOR_PUTAMEN, _POSTERIOR_PUTAMEN)
+_PUTAMEN_DIVIDE_Y = 2
+
+# Well inside the brain, so that a misaligned scan does not put the reference in the skull,
+# and clear of the striatum's spill-over, the thalamus, the midbrain and the ventricles.
+_INNER_CEREBRUM = Ellipsoid((0, -18, 12), (58, 76, 48))
+_DEEP_STRUCTURES = Ellipsoid((0, -4, 2), (50, 48, 36))
+_CEREBRUM_FLOOR_Z = -8
+
+
+@cache
+def striatal_regions() -> dict[str, np.ndarray]:
+    """Masks on the MNI grid, named like `putamen_left`."""
+    points = mni_coordinates()
+    putamen = _ANTERIOR_PUTAMEN.contains(points) | _POSTERIOR_PUTAMEN.contains(points)
+    anterior = points[1] >= _PUTAMEN_DIVIDE_Y
+    right = {
+        "caudate": (CAUDATE_HEAD.contains(points) | CAUDATE_BODY.contains(points)) & ~putamen,
+        "putamen": putamen,
+        "anterior_putamen": putamen & anterior,
+        "posterior_putamen": putamen & ~anterior,
+    }
+    right["striatum"] = right["caudate"] | putamen
+    return {
+        f"{name}_{side}": mirrored(mask).copy() if side == "left" else mask
+        for name, mask in right.items()
+        for side in SIDES
+    }
+
+
+@cache
+def striatum() -> np.ndarray:
+    return striatal_regions()["striatum_left"] | striatal_regions()["striatum_right"]
+
+
+@cache
+def reference_region() -> np.ndarray:
+    """The mask of non-specific uptake: the cerebrum without its deep structures."""
+    points = mni_coordinates()
+    shell = _INNER_CEREBRUM.contains(points) & ~_DEEP_STRUCTURES.contains(points)
+    return shell & mirrored(shell) & (points[2] >= _CEREBRUM_FLOOR_Z)
+
+
+@cache
+def reference_voxels() -> np.ndarray:
+    return flat_indices(reference_region())
+
+
+@cache
+def striatal_voxels() -> dict[str, np.ndarray]:
+    return {name: flat_indices(mask) for name, mask in striatal_regions().items()}

@@ -1,0 +1,89 @@
+"""A volume in patient space: sampling, smoothing and reorienting it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
+
+import numpy as np
+from nibabel import orientations
+from scipy import ndimage
+
+from spectgrade.geometry.shapes import FWHM_PER_SD
+
+
+@dataclass(frozen=True)
+class Volume:
+    """`affine` maps voxel indices to millimetres toward the patient's right, front and top."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+
+    @property
+    def voxel_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+
+def sample(volume: Volume, lattice: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The volume at the points of a lattice with this affine; NaN outside its field of view."""
+    indices = (np.linalg.inv(volume.affine) @ lattice).round(9)
+    return ndimage.affine_transform(
+        volume.voxels, indices, output_shape=shape, order=1, cval=np.nan
+    )
+
+
+def sample_points(volume: Volume, pose: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The volume at MNI points shaped (3, n); NaN outside its field of view."""
+    to_index = np.linalg.inv(volume.affine) @ pose
+    indices = to_index[:3, :3] @ points + to_index[:3, 3:]
+    return ndimage.map_coordinates(volume.voxels, indices, order=1, cval=np.nan)
+
+
+def filtered(voxels: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
+    """One matrix product per axis, which at these sizes is several times faster than a filter."""
+    for kernel in kernels:
+        voxels = (voxels.reshape(len(kernel), -1).T @ kernel).reshape(*voxels.shape[1:], -1)
+    return voxels
+
+
+def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
+    widths = zip(volume.voxels.shape, fwhm_mm / FWHM_PER_SD / volume.voxel_mm, strict=True)
+    return replace(volume, voxels=filtered(volume.voxels, [_gaussian(*one) for one in widths]))
+
+
+@lru_cache(256)
+def _gaussian(size: int, sd: float) -> np.ndarray:
+    return ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sd, mode="nearest", truncate=3)
+
+
+def coarsened(volume: Volume, voxel_mm: float) -> Volume:
+    """Whole blocks of voxels averaged, so that none grows much beyond `voxel_mm`."""
+    voxels, affine = volume.voxels, volume.affine.copy()
+    blocks = (1.15 * voxel_mm / volume.voxel_mm).astype(int).tolist()
+    for axis in (2, 1, 0):  # The first axis is the slowest to halve, so it gets the least to do.
+        block = blocks[axis]
+        if 1 < block <= voxels.shape[axis]:
+            lined_up = np.moveaxis(voxels, axis, 0)
+            kept = len(lined_up) // block * block
+            means = reduce(np.add, (lined_up[at:kept:block] for at in range(block))) / block
+            voxels = np.moveaxis(means, 0, axis)
+            affine[:3, 3] += affine[:3, axis] * (block - 1) / 2
+            affine[:3, axis] *= block
+    return replace(volume, voxels=voxels, affine=affine)
+
+
+def is_upright(affine: np.ndarray) -> bool:
+    """Whether the axes run straight toward the right, the front and the top."""
+    axes = affine[:3, :3]
+    off_diagonal = axes - np.diag(axes.diagonal())
+    return bool(abs(off_diagonal).max() <= 1e-3 and axes.diagonal().min() > 1e-3)
+
+
+def reoriented(volume: Volume) -> Volume:
+    """The same volume, stored with its axes toward the right, the front and the top."""
+    if is_upright(volume.affine):
+        return volume
+    axes = orientations.io_orientation(volume.affine)
+    affine = volume.affine @ orientations.inv_ornt_aff(axes, volume.voxels.shape)
+    return replace(
+        volume, voxels=orientations.apply_orientation(volume.voxels, axes), affine=affine
+    )

@@ -1,0 +1,95 @@
+"""The record that carries a scan from its source to its result."""
+
+from dataclasses import dataclass, field
+
+import nibabel as nib
+import numpy as np
+
+from spectgrade.config import Preprocessing
+from spectgrade.geometry.mni import MNI_AFFINE
+from spectgrade.geometry.volume import Volume
+from spectgrade.readers.laterality import Convention
+from spectgrade.readers.nifti_output import nifti_image
+from spectgrade.readers.record import Header, Identity
+from spectgrade.readers.sources import Source
+
+
+@dataclass(frozen=True)
+class Request:
+    """A scan to load, with what the user has said about it."""
+
+    source: Source
+    convention: Convention | None = None
+    age: float | None = None
+    """Replaces the one in the header."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    name: str
+    reason: str
+    identity: Identity = field(default_factory=Identity)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Scan:
+    """A scan that is aligned, checked and measured, as `load_scan` returns it.
+
+    Attributes:
+        name: What its result is called.
+        image: A nibabel image on the MNI grid, divided by its non-specific uptake.
+        sbr: Specific binding ratios, with keys like "putamen_left".
+        cautions: Reasons for a person to look at it.
+        identity: `patient_id`, `study_uid`, `series_uid`, `date`, `camera` and `reconstruction`.
+        pose: The 4×4 matrix from MNI millimetres to those of the source (RAS).
+
+    Its other attributes are spectgrade's own, and may change.
+
+    >>> scan = spectgrade.load_scan("patient.dcm")
+    >>> scan.identity.date, scan.pose.shape
+    ('2026-03-09', (4, 4))
+    """
+
+    request: Request
+    method: Preprocessing
+    header: Header
+    grid: str
+    """The matrix and voxel size that it came with, in words."""
+    pose: np.ndarray
+    moved: bool
+    cautions: tuple[str, ...]
+    technique: dict[str, float]
+    sbr: dict[str, float]
+    crop: np.ndarray
+    kept_uptake: np.ndarray | None
+    """None in a large batch, to save memory. `restore_uptake` brings it back."""
+
+    def __repr__(self) -> str:
+        return f"<Scan {self.name!r}: {self.grid}, {len(self.cautions)} cautions>"
+
+    @property
+    def name(self) -> str:
+        return self.request.source.name
+
+    @property
+    def identity(self) -> Identity:
+        return self.header.identity
+
+    @property
+    def age(self) -> float | None:
+        return self.request.age or self.header.age
+
+    @property
+    def uptake(self) -> np.ndarray:
+        """On the MNI grid, as a ratio to the non-specific uptake, with NaN where it has no data."""
+        assert self.kept_uptake is not None
+        return self.kept_uptake
+
+    @property
+    def image(self) -> nib.Nifti1Image:
+        volume = Volume(np.nan_to_num(self.uptake), MNI_AFFINE)
+        return nifti_image(volume, self.header, in_mni=True)
+
+    @property
+    def left_is_worse(self) -> bool:
+        return self.sbr["putamen_left"] < self.sbr["putamen_right"]

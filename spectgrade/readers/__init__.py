@@ -1,0 +1,1 @@
+"""Finding and reading scans: their voxels, and who, when and which camera."""

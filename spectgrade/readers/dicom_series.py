@@ -1,0 +1,104 @@
+"""Sorting DICOM files into series, from their headers alone."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from spectgrade.readers.dicom_identity import IDENTITY_TAGS, read_identity
+from spectgrade.readers.record import Identity
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+_TAGS = [
+    *IDENTITY_TAGS,
+    *("SeriesNumber", "Modality", "ImageType", "NumberOfFrames", "Rows", "SamplesPerPixel"),
+    "SOPClassUID",
+]
+_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+_DICOMDIR = "1.2.840.10008.1.3.10"
+_PROJECTIONS = {"TOMO", "GATED TOMO"}
+_PLANAR = {"STATIC", "DYNAMIC", "GATED", "WHOLE BODY"}
+
+
+@dataclass(frozen=True)
+class DicomFile:
+    path: Path
+    series: tuple[str, ...]
+    """The same for all the files of one volume."""
+    number: str
+    problem: str
+    """Why it is not a SPECT volume, if it is not."""
+    nuclear: bool
+    """If so it gets a row, even as a refusal. Other series are merely skipped."""
+    identity: Identity = field(default_factory=Identity)
+
+
+def looks_like_dicom(path: Path) -> bool:
+    with path.open("rb") as stream:
+        start = stream.read(132)
+    # Old files have no preamble, and begin at once with a tag of group 2 or 8.
+    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
+
+
+def open_dicom(path: Path, **options: Any) -> "Dataset":
+    import pydicom  # Slow to import, and NIfTI batches never need it.
+
+    return pydicom.dcmread(path, force=True, **options)
+
+
+def survey_dicom(path: Path) -> DicomFile:
+    try:
+        header = open_dicom(path, stop_before_pixels=True, specific_tags=_TAGS)
+        kind = image_type(header)
+        nuclear = header.get("Modality") == "NM" and not _is_screenshot(header)
+        whole = nuclear and int(header.get("NumberOfFrames") or 1) > 1
+        series = str(header.get("SeriesInstanceUID") or path.parent)
+        return DicomFile(
+            path,
+            (series, str(header.get("Modality")), *kind, str(path) if whole else ""),
+            str(header.get("SeriesNumber") or ""),
+            why_not_spect(header),
+            nuclear,
+            read_identity(header),
+        )
+    except Exception:  # A bad header can make pydicom raise almost anything.
+        problem = "The DICOM header is damaged. Export the scan again."
+        return DicomFile(path, (str(path),), "", problem, nuclear=True)
+
+
+def image_type(header: "Dataset") -> list[str]:
+    values = header.get("ImageType") or []
+    return [
+        str(value).strip().upper() for value in ([values] if isinstance(values, str) else values)
+    ]
+
+
+def _is_screenshot(header: "Dataset") -> bool:
+    captured = str(header.get("SOPClassUID")).startswith(_SECONDARY_CAPTURE)
+    return (header.get("SamplesPerPixel") or 1) > 1 or (
+        captured and "RECON TOMO" not in image_type(header)
+    )
+
+
+def why_not_spect(header: "Dataset") -> str:
+    """Empty for a SPECT volume."""
+    kind, meta = image_type(header), getattr(header, "file_meta", {})
+    modality, content = header.get("Modality"), "".join(kind[2:3])
+    if meta.get("MediaStorageSOPClassUID") == _DICOMDIR:
+        found = "a DICOMDIR index"
+    elif not modality or (modality == "NM" and "Rows" not in header):
+        return "The DICOM file is cut short or holds no image. Export the scan again."
+    elif _is_screenshot(header):
+        found = "a screenshot"
+    elif modality != "NM":
+        found = f"{modality} data"
+    elif content in _PROJECTIONS:
+        found = "raw projections"
+    elif content in _PLANAR:
+        found = "a planar image"
+    elif content != "RECON TOMO" or "TRANSMISSION" in kind:
+        found = f"an image of the type '{'/'.join(kind)}'"
+    else:
+        return ""
+    return f"This is {found}, not a SPECT volume. Export the reconstruction (RECON TOMO)."

@@ -1,0 +1,205 @@
+"""Finding the scans among files and folders, and naming each."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Literal
+
+from spectgrade.errors import SpectgradeError, first_few
+from spectgrade.readers.dicom_series import DicomFile, looks_like_dicom, survey_dicom
+from spectgrade.readers.limits import unreadable_error
+from spectgrade.readers.record import Identity
+from spectgrade.storage.output import written_by
+
+_NIFTI = re.compile(r"(?is)(.*)\.(nii|hdr|img)(\.gz)?")
+_DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
+_OTHER_IMAGES = (".nrrd", ".mha", ".mhd", ".mnc", ".mgz", ".h33", ".hv", ".zip", ".bz2", ".zst")
+_BIDS_MRI_FOLDERS = {"anat", "func", "dwi", "fmap", "perf"}
+
+
+@dataclass(frozen=True)
+class ScanFile:
+    name: str
+    path: Path
+    """What it is named after: its file, or the folder of its slices."""
+    files: tuple[Path, ...]
+    kind: Literal["nifti", "dicom"] = "nifti"
+    problem: str = ""
+    """Why it will be refused, if that is known without reading its voxels."""
+    series: str = ""
+    identity: Identity = field(default_factory=Identity)
+
+    def stamp(self) -> list[object]:
+        """Changes when the files do, without reading them."""
+        found = [path.stat() for path in self.files if os.path.exists(path)]  # noqa: PTH110
+        return [self.name, *((status.st_size, status.st_mtime_ns) for status in found)]
+
+
+@dataclass(frozen=True)
+class Found:
+    scans: list[ScanFile]
+    skipped: dict[str, str]
+    """Images that are no SPECT volumes, each series once, with the reason."""
+
+
+def find_scans(sources: Sequence[Path]) -> Found:
+    """Every scan once, in a stable order, under the shortest name that is unique."""
+    scans: dict[tuple[Path, ...], ScanFile] = {}
+    skipped: dict[str, str] = {}
+    for source in sources:
+        if not os.path.lexists(source):
+            raise SpectgradeError(f"{source} does not exist. Give a scan or a folder of scans.")
+    for are_folders, group in groupby(sources, Path.is_dir):
+        paths = list(group)
+        entries = chain(*map(_in_folder, paths)) if are_folders else _named_files(paths)
+        for scan, wanted in entries:
+            if wanted:
+                # Worker processes, and later readings, may have another working folder.
+                files = tuple(path.absolute() for path in scan.files)
+                scans.setdefault(tuple(map(_absolute, files)), replace(scan, files=files))
+            else:
+                skipped[scan.name + scan.series] = scan.problem
+    if not scans:
+        others = [f"{name}: {reason}" for name, reason in skipped.items()]
+        raise SpectgradeError(
+            f"Found no scans in {', '.join(map(str, sources))}. Expected NIfTI, Analyze or "
+            f"DICOM NM files. {first_few(others, 3, ' ')}".strip()
+        )
+    return Found(_uniquely_named(list(scans.values())), skipped)
+
+
+def _named_files(paths: list[Path]) -> list[tuple[ScanFile, bool]]:
+    """Files that the user named get a row, whatever they are. One series' slices share theirs."""
+    unknown = "This is not a NIfTI, Analyze or DICOM file. Export or convert it as one of those."
+    rows: dict[object, ScanFile] = {}
+    series: dict[tuple[object, ...], list[DicomFile]] = defaultdict(list)
+    for path in dict.fromkeys(paths):
+        scan = _identify(path, path.name) or ScanFile(path.name, path, (path,), problem=unknown)
+        if isinstance(scan, DicomFile):
+            series[key := (path.parent, *scan.series)].append(scan)
+            rows[key] = _series(path.parent, series[key])
+        else:
+            rows[path] = scan
+    return [(scan, True) for scan in rows.values()]
+
+
+def _in_folder(root: Path) -> list[tuple[ScanFile, bool]]:
+    entries = []
+    series: dict[tuple[object, ...], list[DicomFile]] = defaultdict(list)
+    for path, error in _walk(root, set()):
+        name = path.relative_to(root).as_posix()
+        if not error and path.is_dir():
+            entries.append((ScanFile(name, path, (), problem="This link makes a loop."), False))
+            continue
+        scan = _unreadable(name, path, error) if error else _identify(path, name)
+        if isinstance(scan, DicomFile):
+            series[path.parent, *scan.series].append(scan)
+        elif scan and path.parent.name in _BIDS_MRI_FOLDERS and path.name.startswith("sub-"):
+            entries.append((replace(scan, problem="BIDS files this as an MRI."), False))
+        elif scan:
+            entries.append((scan, True))
+        elif path.suffix.lower() in _OTHER_IMAGES:
+            problem = "This format is not read. Unpack it, or convert it to NIfTI."
+            entries.append((ScanFile(name, path, (path,), problem=problem), False))
+    entries += [(_series(root, files), files[0].nuclear) for files in series.values()]
+    return sorted(entries, key=lambda entry: (entry[0].name.split("/"), entry[0].series))
+
+
+def _walk(folder: Path, above: set[Path]) -> Iterator[tuple[Path, OSError | None]]:
+    """Files, and folders that cannot be entered. Follows links, but not round a loop."""
+    if (real := Path(os.path.realpath(folder))) in above:
+        yield folder, None
+        return
+    try:
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        folders = {path for path in entries if path.is_dir()}
+    except OSError as error:
+        yield folder, error
+        return
+    for path in entries:
+        if path not in folders:
+            yield path, None
+        elif not (path.name == "aligned" and written_by(folder, "grade", path.name)):
+            yield from _walk(path, above | {real})
+
+
+def _identify(path: Path, name: str) -> ScanFile | DicomFile | None:
+    if parts := _NIFTI.fullmatch(path.name):
+        if parts[2].lower() == "nii":
+            return ScanFile(name, path, (path,))
+        header, image = (_sibling(path, parts[1], suffix) for suffix in ("hdr", "img"))
+        if header and image:
+            return ScanFile(name.removesuffix(path.name) + header.name, header, (header, image))
+    try:
+        if not path.is_file():
+            path.stat()  # A broken link is reported; a pipe or a device is never opened.
+        elif looks_like_dicom(path):
+            return survey_dicom(path)
+    except OSError as error:
+        return _unreadable(name, path, error)
+    if parts:
+        problem = "Half of a .hdr and .img pair is missing. Put both in one folder."
+    elif path.suffix.lower() in _DICOM_SUFFIXES:
+        problem = "The file is empty, damaged or not DICOM. Export it again."
+    else:
+        return None
+    return ScanFile(name, path, (path,), problem=problem)
+
+
+def _unreadable(name: str, path: Path, error: OSError) -> ScanFile:
+    return ScanFile(name, path, (path,), problem=str(unreadable_error(error)))
+
+
+def _sibling(path: Path, stem: str, suffix: str) -> Path | None:
+    endings = (suffix, f"{suffix}.gz", suffix.upper(), f"{suffix}.gz".upper())
+    candidates = (path.with_name(f"{stem}.{ending}") for ending in endings)
+    return next((candidate for candidate in candidates if candidate.exists()), None)
+
+
+def _series(root: Path, files: list[DicomFile]) -> ScanFile:
+    first = files[0]
+    paths = tuple(file.path for file in files)
+    if len(files) == 1:
+        name = first.path.relative_to(root).as_posix()
+        return ScanFile(name, first.path, paths, "dicom", first.problem, identity=first.identity)
+    folder = first.path.parent
+    name = _absolute(root).name if folder == root else folder.relative_to(root).as_posix()
+    return ScanFile(
+        name, folder, paths, "dicom", first.problem, f"#{first.number or 1}", first.identity
+    )
+
+
+def _absolute(path: Path) -> Path:
+    """Links among the folders are resolved, but two links to one file remain two scans."""
+    if path.is_dir():
+        return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path.parent)) / path.name
+
+
+def _uniquely_named(scans: list[ScanFile]) -> list[ScanFile]:
+    places = [_absolute(scan.path) for scan in scans]
+    while True:
+        uses = Counter(
+            name for name, _ in {(s.name, at) for s, at in zip(scans, places, strict=True)}
+        )
+        longer = [
+            replace(scan, name=Path(*at.parts[-scan.name.count("/") - 2 :]).as_posix())
+            if uses[scan.name] > 1
+            else scan
+            for scan, at in zip(scans, places, strict=True)
+        ]
+        if longer == scans:
+            break
+        scans = longer
+    # What still shares a name is the series of one folder.
+    shared, seen = Counter(scan.name for scan in scans), Counter[str]()
+    named = []
+    for scan in scans:
+        name = scan.name + (scan.series if shared[scan.name] > 1 else "")
+        seen[name] += 1
+        named.append(replace(scan, name=name if seen[name] == 1 else f"{name}-{seen[name]}"))
+    return named

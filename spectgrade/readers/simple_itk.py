@@ -1,0 +1,32 @@
+"""SimpleITK's images."""
+
+import numpy as np
+import SimpleITK as sitk  # noqa: N813
+
+from spectgrade.errors import ScanError
+from spectgrade.geometry.volume import Volume
+from spectgrade.readers.dicom import LPS_TO_RAS
+from spectgrade.readers.laterality import Convention, settle_sides
+from spectgrade.readers.limits import check_affine, check_shape
+from spectgrade.readers.nifti import SIDES_UNKNOWN_MARK, marked_origin
+from spectgrade.readers.record import Header, RawScan
+
+
+def read_itk_image(image: sitk.Image, convention: Convention | None = None) -> RawScan:
+    check_shape(image.GetSize())
+    stored = sitk.GetArrayViewFromImage(image)
+    if image.GetNumberOfComponentsPerPixel() > 1 or stored.dtype.kind not in "iuf":
+        raise ScanError("The voxels are colours or complex numbers. Export the counts.")
+    directions = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
+    affine = np.eye(4)
+    affine[:3, :3] = directions[:3, :3] * image.GetSpacing()[:3]
+    affine[:3, 3] = image.GetOrigin()[:3]
+    check_affine(affine)
+    voxels = stored.astype(np.float32).T.reshape(image.GetSize()[:3], order="F")
+    tags = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    description = tags.get("descrip", "").encode(errors="replace")
+    scan = RawScan(Volume(voxels, LPS_TO_RAS @ affine), Header(origin=marked_origin(description)))
+    has_no_form = tags.get("qform_code") == tags.get("sform_code") == "0"
+    if has_no_form or SIDES_UNKNOWN_MARK in description:
+        return settle_sides(scan, "the file that this was read from does not record it", convention)
+    return scan

@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import spectgrade
+from spectgrade.errors import ScanError
+from spectgrade.geometry.atlas import striatal_regions
+from spectgrade.geometry.mni import mni_coordinates
+from spectgrade.geometry.shapes import pose_matrix
+from tests.helpers import measure, read, save, scans_of
+
+
+def complaints(volume):
+    try:
+        return " ".join(measure(volume).cautions)
+    except ScanError as error:
+        return str(error)
+
+
+@pytest.fixture(scope="module")
+def normal(cohort):
+    return read(scans_of(cohort, 0)[0])
+
+
+def test_severe_scans_are_not_bad_scans(cohort):
+    assert [complaints(read(path)) for path in scans_of(cohort, 3)] == [""] * 6
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda voxels: 0 * voxels + 7, "empty or constant"),
+        (lambda voxels: voxels * (mni_coordinates()[2] > 0), "of the striatum has data"),
+        (lambda voxels: voxels * (mni_coordinates()[2] < 28), "of the reference region has data"),
+        (lambda voxels: voxels + voxels.max() / 3, "offset"),
+        (lambda voxels: np.random.default_rng(0).random(voxels.shape, np.float32), "matches"),
+    ],
+)
+def test_faults_are_named(normal, harm, message):
+    assert message in complaints(replace(normal, voxels=harm(normal.voxels)))
+
+
+@pytest.mark.parametrize(
+    "header_fault",
+    [
+        pose_matrix(stretch=[0.62] * 3),
+        pose_matrix(stretch=[1.5] * 3),
+        pose_matrix(stretch=(1, 1, 2)),
+        pose_matrix(stretch=(1, -1, 1)),
+        pose_matrix(stretch=(1, 1, -1)),
+        pose_matrix(degrees=(90, 0, 0)),
+    ],
+)
+def test_a_wrong_header_never_passes(left_lesion, header_fault):
+    scan, _ = left_lesion
+    assert complaints(replace(scan, affine=header_fault @ scan.affine))
+
+
+def test_a_scan_unlike_the_training_set_goes_to_review(model, normal, tmp_path):
+    noise = np.random.default_rng(0).normal(1, 1.2, normal.voxels.shape)
+    (result,) = spectgrade.grade(
+        model, save(tmp_path / "a.nii", normal.voxels * noise, normal.affine)
+    )
+    assert result.status == "review"
+    assert "unlike the training scans: it is noisier" in result.reason
+
+
+def test_every_real_file_gives_its_stated_result(model, real_data):
+    results = {result.scan: result for result in spectgrade.grade(model, real_data)}
+    assert len(results) == 12
+    ge, template = (
+        results.pop(f"scans/{name}")
+        for name in ("ge_datscan_native.dcm", "datscan_template_mni.nii.gz")
+    )
+    assert None not in (ge.grade, template.grade)
+    assert (ge.alignment, template.alignment) == ("automatic", "as given")
+    assert "graded" not in {result.status for result in results.values()}
+    for name in ("cardiac_spect", "planar_bar_phantom.dcm"):
+        assert results[f"not-dat/{name}"].status == "refused"
+    for name in ("anatomical", "resampled_anat_moved", "functional"):
+        assert results[f"nifti/{name}.nii"].status == "refused"
+
+
+def test_the_real_scans_hottest_spot_is_its_left_caudate(model, real_data, tmp_path):
+    (result,) = spectgrade.grade(
+        model, real_data / "scans/ge_datscan_native.dcm", tmp_path, save_aligned=True
+    )
+    voxels = read(tmp_path / "aligned/ge_datscan_native.nii.gz").voxels
+    hottest = mni_coordinates().reshape(3, -1)[:, voxels.argmax()]
+    caudate = mni_coordinates()[:, striatal_regions()["caudate_left"]].T
+    assert np.linalg.norm(caudate - hottest, axis=1).min() <= 4
+    assert result.sbr["caudate_left"] > result.sbr["caudate_right"]

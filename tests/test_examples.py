@@ -1,0 +1,78 @@
+"""The examples in the public docstrings and in the tutorial."""
+
+import doctest
+import importlib
+import inspect
+import re
+import shutil
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pydicom
+import pytest
+import torch
+
+import spectgrade
+from tests.dicom_files import write_multiframe
+
+DOCS = Path(__file__).parents[1] / "docs"
+PUBLIC = sorted(set(spectgrade.__all__) - {"__version__"})
+
+
+@pytest.fixture(scope="module")
+def workspace(cohort, model, left_lesion, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    shutil.copytree(cohort, folder / "scans")
+    shutil.copytree(model, folder / "model")
+    write_multiframe(folder / "patient.dcm", left_lesion[0], StudyDate="20260309")
+    return folder
+
+
+def run(test, checker=None):
+    failed, tried = doctest.DocTestRunner(checker).run(test)
+    plt.close("all")
+    assert tried
+    assert not failed
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_name_has_an_example_that_runs(name, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    demo = importlib.import_module("spectgrade.workflows.demo")
+    monkeypatch.setattr(demo, "_TRAINING_SCANS", [5, 5, 5, 5])
+    monkeypatch.setattr(demo, "_NEW_SCANS", [1, 1, 0, 0])
+    monkeypatch.setattr("spectgrade.evaluation.bootstrap.REPLICATES", 20)
+    monkeypatch.setattr("spectgrade.training.cross_validation._MAPPED_PER_GRADE", 1)
+    monkeypatch.setattr("spectgrade.training.loop.step_count", lambda *_: 2)
+    y = np.arange(60) // 20
+    X = np.random.default_rng(0).normal(np.c_[y, y], 0.2)
+    names = {"spectgrade": spectgrade, "np": np, "pd": pd, "plt": plt, "pydicom": pydicom}
+    names |= {"torch": torch, "X": X, "y": y}
+    public = getattr(spectgrade, name)
+    assert ">>>" in public.__doc__
+    for test in doctest.DocTestFinder().find(public, name, inspect.getmodule(public), names):
+        if test.examples:
+            run(test)
+    assert f"`{name}" in (DOCS / "python.md").read_text(encoding="utf-8")
+
+
+class AllButTheFigures(doctest.OutputChecker):
+    """A trained model's figures differ a little between processors."""
+
+    def check_output(self, want, got, optionflags):
+        def outline(text):
+            return re.sub(
+                r"-?\d+(\.\d+)?|normal|mild|moderate|severe|graded|review", "#", text
+            ).split()
+
+        return outline(want) == outline(got)
+
+
+def test_the_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (DOCS / "tutorial.md").read_text(encoding="utf-8")
+    code = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
+    run(doctest.DocTestParser().get_doctest(code, {}, "tutorial", None, 0), AllButTheFigures())
+    assert (tmp_path / "roc.png").read_bytes().startswith(b"\x89PNG")
