@@ -1,6 +1,9 @@
 """Running many small jobs, and reporting how far they are."""
 
+import os
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import TypeVar
@@ -48,6 +51,7 @@ def map_in_processes(
         "loky",
         inner_max_num_threads=1,
         initializer=_prepare_worker,
+        initargs=(os.getpid(),),
         idle_worker_timeout=_IDLE_WORKER_SECONDS,
     ):
         pool = Parallel(workers, return_as="generator", max_nbytes=None)
@@ -78,9 +82,18 @@ def _in_rounds(
         ) from error
 
 
-def _prepare_worker() -> None:
+def _prepare_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     silence_libraries()
+    if os.name == "posix":
+        threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+
+
+def _exit_after(parent: int) -> None:
+    """joblib's workers outlive a killed parent, and keep their memory and the terminal's pipes."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
 
 
 def _cores() -> int:

@@ -1,6 +1,9 @@
 import os
+import subprocess
+import sys
 import time
 
+import psutil
 import pytest
 
 import spectgrade
@@ -41,3 +44,17 @@ def test_processes_grade_exactly_as_threads_do(model, cohort, tmp_path, request)
     request.getfixturevalue("two_processes")
     assert spectgrade.grade(model, [cohort, tmp_path]) == in_threads
     assert in_threads[-1].status == "refused"
+
+
+def test_workers_do_not_outlive_a_killed_parent():
+    script = (
+        "from spectgrade import tasks; tasks._cores = lambda: 2\n"
+        "for _ in tasks.map_in_processes(bytes, [10**5] * 400, '', tasks.silent):\n"
+        "    print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with psutil.Popen([sys.executable, "-c", script], **pipes) as parent:
+        parent.stdout.readline()
+        assert len(parent.children()) >= 2
+        parent.kill()
+        parent.communicate(timeout=20)  # Returns once no worker holds the pipe.

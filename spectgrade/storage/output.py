@@ -100,7 +100,7 @@ class OutputFolder:
         if self._overwrite:
             self._remove({*written, *files})
         elif written and not resumable:
-            raise self._occupied("unfinished results of other inputs, settings or versions")
+            raise self._occupied("unfinished results of other inputs or settings")
         self._save(call=fingerprint([__version__, call]), files=files, finished=False)
 
     def finish(self) -> None:

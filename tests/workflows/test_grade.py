@@ -100,6 +100,7 @@ def test_namesakes_get_as_much_of_their_path_as_they_need(model, cohort, tmp_pat
     assert [result.scan for result in results] == ["a/x.nii.gz", "b/x.nii.gz", "y.nii.gz"]
 
 
+@pytest.mark.filterwarnings("ignore:.* tasks")
 def test_an_interrupted_batch_keeps_its_rows(model, cohort, tmp_path):
     with pytest.raises(Stop):
         spectgrade.grade(model, cohort, tmp_path, progress=stop_at("Grading", 21))
