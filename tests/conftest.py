@@ -8,9 +8,9 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 import spectgrade
+from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
-from spectgrade.simulation.sites import SITES
 from tests.helpers import TINY
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -51,5 +51,5 @@ def left_lesion():
     rng = np.random.default_rng(4)
     (patient,) = draw_patients([1, 0, 0, 0], rng)
     patient.binding["left"].update(posterior_putamen=0.7, anterior_putamen=2)
-    scan, pose = examine(patient, SITES[1], rng, native=True)
+    scan, pose = examine(patient, NAMED_CAMERAS[1], rng, native=True)
     return replace(scan, voxels=scan.voxels.astype(np.float32)), pose.matrix

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from workbench import column, rows
 
 from spectgrade import ordinal_metrics
-from spectgrade.alignment.placement import striatal_distance_mm
+from spectgrade.alignment.record import striatal_distance_mm
 from spectgrade.config import Preprocessing
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.measurement.pipeline import load

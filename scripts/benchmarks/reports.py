@@ -7,9 +7,9 @@ import workbench
 from spectgrade.model.stored import StoredModel
 from spectgrade.readers.nifti_output import nifti_image
 from spectgrade.readers.record import Header
+from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
-from spectgrade.simulation.sites import SITES
 from spectgrade.workflows.load_scan import load_scan
 
 LESIONS = 60
@@ -23,7 +23,7 @@ def one_sided_lesions():
         loss, affected = rng.uniform(0.3, 0.7), patient.binding[patient.worse_side]
         affected["posterior_putamen"] *= 1 - loss
         affected["anterior_putamen"] *= 1 - 0.6 * loss
-        scan, _ = examine(patient, SITES[index % len(SITES)], rng, native=False)
+        scan, _ = examine(patient, NAMED_CAMERAS[index % len(NAMED_CAMERAS)], rng, native=False)
         yield patient.worse_side, load_scan(nifti_image(scan, Header(), in_mni=True))
 
 

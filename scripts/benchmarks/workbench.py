@@ -20,9 +20,9 @@ from spectgrade.config import Preprocessing
 from spectgrade.measurement import pipeline
 from spectgrade.measurement.scan import Request, Scan
 from spectgrade.readers.discovery import find_scans
+from spectgrade.simulation.cameras import Camera
 from spectgrade.simulation.cohort_files import write_cohort
 from spectgrade.simulation.disease import published_mix
-from spectgrade.simulation.sites import Site
 from spectgrade.tasks import silent
 
 WORK = Path(sys.argv[1])
@@ -30,7 +30,7 @@ WORK = Path(sys.argv[1])
 SEEDS = (0, 1, 2)
 TEST_SEED = 12
 # Coarser and noisier than any of the simulator's sites, and without attenuation correction.
-UNSEEN_SITE = Site("E", 4.8, 200, 9.5, 1.1e6, 0.24, False, "fbp", 0.50, 255)
+UNSEEN_SITE = Camera("E", 4.8, 200, 9.5, 1.1e6, 0.24, False, "fbp", 0.50, 255)
 
 
 def once(name: str, job) -> dict:
@@ -83,7 +83,7 @@ def test_cohort() -> Path:
 
 def unseen_cohort() -> Path:
     """The test cohort's patients, scanned at another site."""
-    return cohort("unseen", [500] * 4, TEST_SEED, sites=[UNSEEN_SITE])
+    return cohort("unseen", [500] * 4, TEST_SEED, cameras=[UNSEEN_SITE])
 
 
 def training_run(seed: int = 0, scans: int = 508) -> tuple[Path, dict]:

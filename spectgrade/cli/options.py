@@ -34,3 +34,9 @@ Assignments = Annotated[
 Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same result.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
+Alignment = Annotated[
+    str, Option(metavar="auto|as-given", help="as-given trusts the files' MNI space.")
+]
+Nudges = Annotated[
+    Path | None, Option(metavar="FILE", help="A table of corrections per scan, in mm and degrees.")
+]

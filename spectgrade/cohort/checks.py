@@ -9,10 +9,13 @@ from scipy.spatial import KDTree
 
 from spectgrade.cohort.cohort import Cohort, Survey
 from spectgrade.cohort.findings import Finding
+from spectgrade.geometry.atlas import SIDES
 
 # Copies still match after a change of format, units or storage order.
 _COPY_SBR_TOLERANCE = 0.02
 _COPY_RMS_TOLERANCE = 0.01
+_REVERSAL_SIGNIFICANCE = 0.001
+_PLAINLY_REVERSED = 0.7
 _SITE_SIGNIFICANCE = 0.01
 _SITE_LEAST_CRAMERS_V = 0.2
 
@@ -69,11 +72,32 @@ def _copies(cohort: Cohort) -> dict[int, int]:
     return copies
 
 
+def reversed_scale(cohort: Cohort) -> list[Finding]:
+    """A network learns reversed labels as readily as true ones, and calls the healthy severe."""
+    rows = cohort.one_per_patient
+    ranks = cohort.ranks[rows]
+    binding = [sum(cohort.scans[row].sbr[f"putamen_{side}"] for side in SIDES) for row in rows]
+    if len(set(ranks)) < 2 or len(set(binding)) < 3:
+        return []
+    rise = stats.spearmanr(ranks, binding, alternative="greater")
+    if rise.pvalue > _REVERSAL_SIGNIFICANCE and rise.statistic < _PLAINLY_REVERSED:
+        return []
+    names = cohort.scale.names
+    reason = (
+        f"Binding rises with the grade (Spearman {rise.statistic:.2f}), so the labels seem to be "
+        f"reversed: '{names[0]}' must be the healthiest. List the labels from normal upward with "
+        f"--scale, such as --scale {','.join(reversed(names))}, or --scale "
+        f"{','.join(map(str, reversed(range(len(names)))))} if they are numbers."
+    )
+    return [Finding("", "error", reason)]
+
+
 def telltale_sites(survey: Survey) -> list[Finding]:
     """A network can learn a site's camera instead of the disease, if the two go together."""
-    one_each = np.unique(survey.patients, return_index=True)[1]
     cases = [
-        (survey.labels[at].site, survey.ranks[at]) for at in one_each if survey.labels[at].site
+        (survey.labels[at].site, survey.ranks[at])
+        for at in survey.one_per_patient
+        if survey.labels[at].site
     ]
     if not cases:
         return []

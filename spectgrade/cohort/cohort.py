@@ -28,6 +28,11 @@ class Survey:
     def patients(self) -> np.ndarray:
         return patient_numbers([label.patient for label in self.labels])
 
+    @property
+    def one_per_patient(self) -> np.ndarray:
+        """The row of each patient's first scan."""
+        return np.unique(self.patients, return_index=True)[1]
+
 
 @dataclass(frozen=True)
 class Cohort(Survey):

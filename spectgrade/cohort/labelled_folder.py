@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spectgrade.cohort.checks import rare_grades, telltale_sites, with_copies_noted
+from spectgrade.cohort.checks import rare_grades, reversed_scale, telltale_sites, with_copies_noted
 from spectgrade.cohort.cohort import Cohort, Survey
 from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
 from spectgrade.cohort.joining import SYNTHETIC, join_labels
 from spectgrade.cohort.labels import find_table, labels_from_folders, read_labels
+from spectgrade.cohort.steering import Steering
 from spectgrade.config import Preprocessing
 from spectgrade.measurement.pipeline import load_all
 from spectgrade.measurement.scan import Refusal, Request
@@ -27,6 +28,7 @@ class LabelledFolder:
     table: Path | None
     scale: Scale
     convention: Convention | None
+    steering: Steering
 
     @classmethod
     def open(
@@ -35,13 +37,20 @@ class LabelledFolder:
         labels: StrPath | None,
         scale: str | Sequence[str] | None,
         convention: str | None,
+        steering: Steering | None = None,
     ) -> "LabelledFolder":
         table = Path(labels) if labels else find_table(Path(data))
-        return cls(Path(data), table, Scale.parse(scale), parse_convention(convention))
+        return cls(
+            Path(data),
+            table,
+            Scale.parse(scale),
+            parse_convention(convention),
+            steering or Steering(),
+        )
 
     @property
     def paths(self) -> list[Path]:
-        return [self.folder, *filter(None, [self.table])]
+        return [self.folder, *filter(None, [self.table, self.steering.table])]
 
     def load_usable(
         self, method: Preprocessing, patients_per_grade: int, progress: Progress
@@ -74,8 +83,9 @@ class LabelledFolder:
         return Survey(self.scale, [files[name] for name in joined], list(joined.values()), findings)
 
     def load(self, survey: Survey, method: Preprocessing, progress: Progress) -> Cohort:
+        guidance = self.steering.guidance([file.name for file in survey.files])
         requests = [
-            Request(file, self.convention, label.age)
+            Request(file, self.convention, label.age, guidance[file.name])
             for file, label in zip(survey.files, survey.labels, strict=True)
         ]
         files, labels, scans, findings = [], [], [], list(survey.findings)
@@ -94,4 +104,6 @@ class LabelledFolder:
             scans.append(scan)
             findings += [Finding(file.name, "warning", caution) for caution in scan.cautions]
         cohort = with_copies_noted(Cohort(self.scale, files, labels, findings, scans))
-        return replace(cohort, findings=cohort.findings + telltale_sites(cohort))
+        return replace(
+            cohort, findings=cohort.findings + telltale_sites(cohort) + reversed_scale(cohort)
+        )

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from spectgrade.geometry.mni import flat_indices, mirrored, mni_coordinates
+from spectgrade.geometry.mni import Region, mirrored, mni_coordinates
 from spectgrade.geometry.shapes import Ellipsoid
 
 SIDES = ("left", "right")
@@ -17,6 +17,9 @@ CAUDATE_HEAD = Ellipsoid((13, 15, 7), (5.8, 10.5, 8.7), (0, 34, -29))
 CAUDATE_BODY = Ellipsoid((14, 3, 16), (4, 10.5, 7), (-26, 29, -8))
 _ANTERIOR_PUTAMEN = Ellipsoid((23, 9, -2), (7, 10, 11.3), (14, 14, 23))
 _POSTERIOR_PUTAMEN = Ellipsoid((28, -7, 3), (5.7, 15.3, 11), (36, -11, 9))
+# For the regions that follow. The caudate's body is too thin to show at SPECT's resolution, and
+# its head shows as one blob with the accumbens below it.
+VISIBLE_CAUDATE = Ellipsoid((13.5, 15, 3.5), (6.3, 9, 10.5), (0, 15, -25))
 PUTAMEN_PARTS = (_ANTERIOR_PUTAMEN, _POSTERIOR_PUTAMEN)
 _PUTAMEN_DIVIDE_Y = 2
 
@@ -25,16 +28,27 @@ _PUTAMEN_DIVIDE_Y = 2
 _INNER_CEREBRUM = Ellipsoid((0, -18, 12), (58, 76, 48))
 _DEEP_STRUCTURES = Ellipsoid((0, -4, 2), (50, 48, 36))
 _CEREBRUM_FLOOR_Z = -8
+_OCCIPITAL = Ellipsoid((0, -78, 8), (36.1, 14.1, 16.1))
 
 
 @cache
 def striatal_regions() -> dict[str, np.ndarray]:
     """Masks on the MNI grid, named like `putamen_left`."""
+    return _regions(CAUDATE_HEAD, CAUDATE_BODY)
+
+
+@cache
+def following_regions() -> dict[str, np.ndarray]:
+    """The same, for the regions that are moved onto each side's nuclei."""
+    return _regions(VISIBLE_CAUDATE)
+
+
+def _regions(*caudate_parts: Ellipsoid) -> dict[str, np.ndarray]:
     points = mni_coordinates()
     putamen = _ANTERIOR_PUTAMEN.contains(points) | _POSTERIOR_PUTAMEN.contains(points)
     anterior = points[1] >= _PUTAMEN_DIVIDE_Y
     right = {
-        "caudate": (CAUDATE_HEAD.contains(points) | CAUDATE_BODY.contains(points)) & ~putamen,
+        "caudate": np.any([part.contains(points) for part in caudate_parts], axis=0) & ~putamen,
         "putamen": putamen,
         "anterior_putamen": putamen & anterior,
         "posterior_putamen": putamen & ~anterior,
@@ -61,10 +75,10 @@ def reference_region() -> np.ndarray:
 
 
 @cache
-def reference_voxels() -> np.ndarray:
-    return flat_indices(reference_region())
+def reference_voxels() -> Region:
+    return Region.of(reference_region())
 
 
 @cache
-def striatal_voxels() -> dict[str, np.ndarray]:
-    return {name: flat_indices(mask) for name, mask in striatal_regions().items()}
+def occipital_voxels() -> Region:
+    return Region.of(_OCCIPITAL.contains(mni_coordinates()))

@@ -1,15 +1,22 @@
 """The MNI grid that spectgrade measures on."""
 
 import math
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
-from spectgrade.geometry.volume import Volume, sample
+from spectgrade.geometry.volume import Volume, is_upright, sample
 
 MNI_SHAPE = (91, 109, 91)
 MNI_VOXEL_MM = 2.0
 MNI_AFFINE = np.array([[2.0, 0, 0, -90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1]])
+
+# Normalised scans come on the standard grid, or on a part of it no smaller than SPM's box.
+_SPM_BOX = np.array([(-78, -112, -50), (78, 76, 84)])
+_BOX_SLACK_MM = 6
 
 
 @cache
@@ -19,14 +26,32 @@ def mni_coordinates() -> np.ndarray:
     return (np.indices(MNI_SHAPE) * MNI_VOXEL_MM + corner).astype(np.float32)
 
 
-def flat_indices(mask: np.ndarray) -> np.ndarray:
-    """A mask on the MNI grid, in the form that `values_at` reads fast."""
-    return np.flatnonzero(mask.T)
+@dataclass(frozen=True)
+class Region:
+    """Some voxels of the MNI grid, in the forms that are fast to read a volume at."""
+
+    indices: np.ndarray
+    """For `values_at`."""
+    points: np.ndarray
+    """In millimetres, shaped (3, n)."""
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "Region":
+        indices = np.flatnonzero(mask.T)
+        voxels = np.array(np.unravel_index(indices, MNI_SHAPE, order="F"))
+        return cls(indices, voxels * MNI_VOXEL_MM + MNI_AFFINE[:3, 3:])
 
 
-def values_at(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
+def thinned(mask: np.ndarray) -> np.ndarray:
+    """Every other voxel along each axis, which at SPECT's resolution is plenty."""
+    sparse = np.zeros_like(mask)
+    sparse[1::2, 1::2, 1::2] = True
+    return mask & sparse
+
+
+def values_at(voxels: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """Needs no copy of a volume that is laid out as in a NIfTI file, with x running fastest."""
-    return voxels.ravel("F").take(places)
+    return voxels.ravel("F").take(indices)
 
 
 def mean_of_seen(values: np.ndarray) -> float:
@@ -43,3 +68,27 @@ def mirrored(voxels: np.ndarray) -> np.ndarray:
 def resample_to_mni(volume: Volume, pose: np.ndarray) -> np.ndarray:
     """`pose` maps MNI millimetres to the volume's."""
     return sample(volume, pose @ MNI_AFFINE, MNI_SHAPE)
+
+
+def claims_mni(scan: Volume) -> bool:
+    """Whether a reoriented scan's grid is one that normalised scans come on."""
+    if not is_upright(scan.affine):
+        return False
+    low, high = _corners(scan.affine, scan.voxels.shape)
+    lowest, highest = _corners(MNI_AFFINE, MNI_SHAPE)
+    margins = [low - lowest, _SPM_BOX[0] - low, highest - high, high - _SPM_BOX[1]]
+    return bool(np.min(margins) >= -_BOX_SLACK_MM)
+
+
+def _corners(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return apply_affine(affine, [(0, 0, 0), np.subtract(shape, 1)])
+
+
+def shifted_mask(mask: np.ndarray, shift_mm: np.ndarray) -> np.ndarray:
+    """The share of each voxel that the mask covers once it is moved."""
+    (box,) = ndimage.find_objects(mask.astype(np.uint8))
+    room = int(abs(shift_mm).max() / MNI_VOXEL_MM) + 2
+    around = tuple(slice(max(edge.start - room, 0), edge.stop + room) for edge in box)
+    shares = np.zeros(mask.shape, np.float32)
+    shares[around] = ndimage.shift(mask[around].astype(float), shift_mm / MNI_VOXEL_MM, order=1)
+    return shares

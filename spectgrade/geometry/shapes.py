@@ -10,6 +10,7 @@ Triple = tuple[float, float, float]
 
 FWHM_PER_SD = 2.355
 MIRROR = np.diag([-1.0, 1, 1, 1])
+FLIP_Z = np.diag([1.0, 1, -1, 1])
 
 
 def pose_matrix(
@@ -17,7 +18,9 @@ def pose_matrix(
 ) -> np.ndarray:
     """Stretch along the axes, turn about x, y and z in that order, then shift."""
     matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() * stretch
+    if np.any(degrees):
+        matrix[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+    matrix[:3, :3] *= stretch
     matrix[:3, 3] = shift
     return matrix
 

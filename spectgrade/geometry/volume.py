@@ -8,7 +8,7 @@ import numpy as np
 from nibabel import orientations
 from scipy import ndimage
 
-from spectgrade.geometry.shapes import FWHM_PER_SD
+from spectgrade.geometry.shapes import FLIP_Z, FWHM_PER_SD
 
 
 @dataclass(frozen=True)
@@ -87,3 +87,8 @@ def reoriented(volume: Volume) -> Volume:
     return replace(
         volume, voxels=orientations.apply_orientation(volume.voxels, axes), affine=affine
     )
+
+
+def upside_down(volume: Volume) -> Volume:
+    """Flipped from top to bottom, which leaves left and right as they are."""
+    return reoriented(Volume(volume.voxels, FLIP_Z @ volume.affine))

@@ -5,22 +5,59 @@ another way, add an entry.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from spectgrade.geometry.atlas import reference_voxels, striatal_voxels
-from spectgrade.geometry.mni import mean_of_seen, values_at
+from spectgrade.alignment import aligned_volume, route
+from spectgrade.alignment.aligned_volume import AlignedVolume
+from spectgrade.alignment.format_1 import route as format_1
+from spectgrade.alignment.record import Alignment, Guidance, RegionShifts
+from spectgrade.geometry.atlas import SIDES, following_regions, reference_voxels, striatal_regions
+from spectgrade.geometry.mni import Region, mean_of_seen
+from spectgrade.geometry.volume import Volume
+
+_PARTS = ("caudate", "anterior_putamen", "posterior_putamen")
+_SUMS = {"putamen": _PARTS[1:], "striatum": _PARTS}
 
 
-def fixed_binding_ratios(uptake: np.ndarray) -> dict[str, float]:
-    """SBR = (region - reference) / reference, in a volume already divided by its reference."""
-    return {
-        name: mean_of_seen(values_at(uptake, places)) - 1
-        for name, places in striatal_voxels().items()
-    }
+@dataclass(frozen=True)
+class Regions:
+    """Measuring regions, with the alignment that they were made for."""
+
+    masks: Callable[[], dict[str, np.ndarray]]
+    align: Callable[[Volume, Guidance], Alignment]
+    lay_at: Callable[[Volume, np.ndarray], AlignedVolume]
+
+    def means(self, aligned: AlignedVolume, shifts: RegionShifts) -> dict[str, float]:
+        """With keys like "putamen_left"."""
+        values = {
+            name: aligned.at(region, shift_of(name, shifts)) for name, region in self._parts.items()
+        }
+        for whole, parts in _SUMS.items():
+            for side in SIDES:
+                inside = [values[f"{part}_{side}"] for part in parts]
+                values[f"{whole}_{side}"] = np.concatenate(inside)
+        return {name: mean_of_seen(values[name]) for name in self.masks()}
+
+    def parts(self) -> dict[str, np.ndarray]:
+        """The masks that the others are made of."""
+        return {name: mask for name, mask in self.masks().items() if name.startswith(_PARTS)}
+
+    @cached_property
+    def _parts(self) -> dict[str, Region]:
+        return {name: Region.of(mask) for name, mask in self.parts().items()}
 
 
-REFERENCES: dict[str, Callable[[], np.ndarray]] = {"cerebrum": reference_voxels}
-"""Each gives the places of its voxels."""
+def shift_of(part: str, shifts: RegionShifts) -> np.ndarray:
+    """Both parts of a putamen move with it."""
+    return shifts.get(part.removeprefix("anterior_").removeprefix("posterior_"), np.zeros(3))
 
-REGIONS: dict[str, Callable[[np.ndarray], dict[str, float]]] = {"fixed": fixed_binding_ratios}
+
+REFERENCES: dict[str, Callable[[], Region]] = {"cerebrum": reference_voxels}
+
+REGIONS = {
+    "following": Regions(following_regions, route.align, aligned_volume.lay_at),
+    "fixed": Regions(striatal_regions, format_1.align, format_1.lay_at),
+}

@@ -7,16 +7,25 @@ from functools import partial
 
 import numpy as np
 
-from spectgrade.alignment.aligning import align, on_mni_grid, standardise
+from spectgrade.alignment.record import Guidance
 from spectgrade.config import Preprocessing
 from spectgrade.errors import ScanError
+from spectgrade.geometry.mni import mean_of_seen
 from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.crop import crop_striatum
-from spectgrade.measurement.methods import REGIONS
-from spectgrade.measurement.normalisation import mark_gaps, reference_level
+from spectgrade.measurement.intensities import SATURATED
+from spectgrade.measurement.methods import REFERENCES, REGIONS
+from spectgrade.measurement.other_tools import other_ratios
 from spectgrade.measurement.probes import Probes
-from spectgrade.measurement.quality import check_contrast, check_coverage, check_pose
+from spectgrade.measurement.quality import (
+    check_contrast,
+    check_coverage,
+    check_pose,
+    check_way_up,
+    saturates_striatum,
+)
 from spectgrade.measurement.scan import Refusal, Request, Scan
+from spectgrade.measurement.standardising import standardise
 from spectgrade.readers.discovery import ScanFile
 from spectgrade.readers.record import Identity, RawScan
 from spectgrade.readers.sources import read_source
@@ -32,10 +41,9 @@ def load(request: Request, method: Preprocessing, *, keep_uptake: bool = True) -
     try:
         raw = read_source(source, request.convention)
         identity = raw.header.identity
-        scan = _measure(request, raw, method)
+        return _measure(request, raw, method, keep_uptake)
     except Exception as error:
         return Refusal(source.name, explain_failure(error), identity)
-    return scan if keep_uptake else replace(scan, kept_uptake=None)
 
 
 def load_all(
@@ -53,9 +61,9 @@ def load_all(
 
 def uptake_at(pose: np.ndarray, request: Request, method: Preprocessing) -> np.ndarray:
     """The normalised scan, read again and laid at a pose that is known, with no registration."""
-    volume = standardise(read_source(request.source, request.convention).volume)
-    voxels = mark_gaps(on_mni_grid(volume, pose))
-    return voxels / np.float32(reference_level(voxels, method.reference))
+    volume, _ = standardise(read_source(request.source, request.convention).volume)
+    aligned = REGIONS[method.regions].lay_at(volume, pose)
+    return aligned.whole() / np.float32(_level(aligned.at(REFERENCES[method.reference]())))
 
 
 def restore_uptake(scan: Scan) -> Scan:
@@ -74,28 +82,56 @@ def explain_failure(error: Exception) -> str:
     )
 
 
-def _measure(request: Request, raw: RawScan, method: Preprocessing) -> Scan:
-    alignment = align(standardise(raw.volume))
-    cautions = raw.cautions + check_pose(alignment)
-    voxels = mark_gaps(alignment.voxels)
-    cautions += check_coverage(alignment, voxels)
-    level = reference_level(voxels, method.reference)
-    uptake = voxels / np.float32(level)
-    probes = Probes.take(alignment, uptake, level)
-    cautions += check_contrast(alignment, probes, level)
+def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake: bool) -> Scan:
+    volume, intensities = standardise(raw.volume)
+    regions = REGIONS[method.regions]
+    try:
+        alignment = regions.align(volume, request.guidance)
+        cautions = check_pose(alignment, request.guidance)
+        aligned = regions.lay_at(volume, alignment.pose)
+        background = aligned.at(REFERENCES[method.reference]())
+        cautions += check_coverage(aligned, background)
+        level = _level(background)
+        probes = Probes.take(alignment, aligned, level)
+        cautions += check_contrast(probes)
+    except ScanError as error:
+        if not intensities.faults:
+            raise
+        raise ScanError(" ".join(intensities.faults)) from error
+    faults = intensities.faults
+    if intensities.clipped and saturates_striatum(aligned):
+        faults = [*faults, SATURATED]
+    if faults:  # They upset the other checks, whose reasons would then mislead.
+        cautions = ()
+    means = regions.means(aligned, alignment.shifts)
     return Scan(
         request=request,
         method=method,
-        header=raw.header,
+        header=replace(raw.header, sides_known=False) if alignment.turned_over else raw.header,
         grid=_describe_grid(raw.volume),
         pose=alignment.pose,
         moved=alignment.moved,
-        cautions=cautions,
+        cautions=(*raw.cautions, *faults, *check_way_up(alignment), *cautions),
+        notes=(*intensities.notes, *_describe_nudge(request.guidance)),
         technique=probes.technique,
-        sbr=REGIONS[method.regions](uptake),
-        crop=crop_striatum(uptake, method),
-        kept_uptake=uptake,
+        shifts=alignment.shifts,
+        sbr={name: mean / level - 1 for name, mean in means.items()},
+        other_sbr=other_ratios(aligned, alignment.pose, means, level),
+        crop=crop_striatum(aligned, level, method),
+        kept_uptake=aligned.whole() / np.float32(level) if keep_uptake else None,
     )
+
+
+def _level(background: np.ndarray) -> float:
+    level = mean_of_seen(background)
+    if not level > 0:
+        raise ScanError("The brain's background is not above zero. Export the unprocessed counts.")
+    return level
+
+
+def _describe_nudge(guidance: Guidance) -> list[str]:
+    nudge = "It was nudged by {:g}, {:g}, {:g} mm and {:g}, {:g}, {:g} degrees."
+    return [nudge.format(*guidance.nudge)] if guidance.nudge else []
 
 
 def _describe_grid(volume: Volume) -> str:

@@ -5,11 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from spectgrade.alignment.aligning import Alignment
-from spectgrade.alignment.template import striatal_zone
+from spectgrade.alignment.aligned_volume import AlignedVolume
+from spectgrade.alignment.record import Alignment
+from spectgrade.alignment.templates import around_head, striatal_zone
 from spectgrade.geometry.atlas import reference_region, striatum
-from spectgrade.geometry.mni import flat_indices, mean_of_seen, mni_coordinates, values_at
+from spectgrade.geometry.mni import Region, mean_of_seen, mni_coordinates, thinned, values_at
 from spectgrade.geometry.volume import sample_points
+
+_LEAST_AIR = 200
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,22 @@ class Probes:
 
     raw: np.ndarray
     smooth: np.ndarray
+    air: np.ndarray
+    """Smoothed, around the head. Empty if the scan shows none of it."""
 
     @classmethod
-    def take(cls, alignment: Alignment, uptake: np.ndarray, level: float) -> "Probes":
+    def take(cls, alignment: Alignment, aligned: AlignedVolume, level: float) -> "Probes":
         scan, places = alignment.smooth, _places()
-        smooth = sample_points(scan.striatum, alignment.pose, places.points) * (scan.level / level)
-        return cls(values_at(uptake, places.voxels), smooth)
+        smooth = sample_points(scan.striatum, alignment.pose, places.voxels.points)
+        # The gaps are those of the unsmoothed scan, and count as no air.
+        imaged = np.isfinite(aligned.at(places.air))
+        air = sample_points(scan.striatum, alignment.pose, places.air.points[:, imaged])
+        to_ratio = scan.level / level
+        return cls(
+            aligned.at(places.voxels) / np.float32(level),
+            smooth * to_ratio,
+            air[np.isfinite(air)] * to_ratio,
+        )
 
     @property
     def striatal_prominence(self) -> float:
@@ -34,30 +47,32 @@ class Probes:
         )
         return peak / np.nanpercentile(elsewhere, 99.5)
 
+    def air_level(self, percentile: float) -> float:
+        return float(np.percentile(self.air, percentile)) if len(self.air) >= _LEAST_AIR else np.nan
+
     @property
     def technique(self) -> dict[str, float]:
         """Traits of the camera and reconstruction, to compare with a model's training scans."""
         return {
             "noise": float(np.nanstd((self.raw - self.smooth)[_places().shell])),
             "core": mean_of_seen(self.raw[_places().core]),
+            "air": self.air_level(50),
         }
 
 
 class _Places:
-    """Every other voxel along each axis, which at SPECT's resolution is plenty, by region."""
+    """The voxels that are probed, and which of them lie in each region."""
 
     def __init__(self) -> None:
         x, y, z = mni_coordinates()
         # The brain's core, behind the thalami, is where attenuation shows most.
         core = (abs(x) <= 30) & (y >= -60) & (y <= -32) & (z >= -8) & (z <= 40)
-        sparse = np.zeros_like(core)
-        sparse[1::2, 1::2, 1::2] = True
-        self.voxels = flat_indices(sparse & (striatum() | reference_region() | core))
-        self.points = np.array([values_at(axis, self.voxels) for axis in (x, y, z)], float)
-        self.striata = values_at(striatum(), self.voxels)
-        self.shell = values_at(reference_region(), self.voxels)
-        self.core = values_at(core, self.voxels)
-        self.elsewhere = (self.shell | self.core) & ~values_at(striatal_zone(), self.voxels)
+        self.voxels = Region.of(thinned(striatum() | reference_region() | core))
+        self.air = Region.of(thinned(around_head()))
+        self.striata = values_at(striatum(), self.voxels.indices)
+        self.shell = values_at(reference_region(), self.voxels.indices)
+        self.core = values_at(core, self.voxels.indices)
+        self.elsewhere = (self.shell | self.core) & ~values_at(striatal_zone(), self.voxels.indices)
 
 
 _places = cache(_Places)

@@ -8,12 +8,12 @@ from functools import cache
 
 import numpy as np
 
-from spectgrade.alignment.aligning import Alignment
-from spectgrade.alignment.placement import striatal_distance_mm
-from spectgrade.alignment.template import head_template
-from spectgrade.geometry.atlas import reference_voxels, striatum
-from spectgrade.geometry.mni import flat_indices, values_at
-from spectgrade.geometry.shapes import pose_sizes, turn_degrees
+from spectgrade.alignment.aligned_volume import AlignedVolume
+from spectgrade.alignment.record import Alignment, Guidance, striatal_distance_mm
+from spectgrade.errors import ScanError
+from spectgrade.geometry.atlas import striatum
+from spectgrade.geometry.mni import Region
+from spectgrade.geometry.shapes import FLIP_Z, pose_sizes, turn_degrees
 from spectgrade.measurement.probes import Probes
 from spectgrade.measurement.rules import AtLeast, AtMost, WithinFactor
 
@@ -41,13 +41,14 @@ _STRIATUM_IN_PLACE = AtMost(
 _STRIATUM_SEEN = AtLeast(
     review=0.995,
     refuse=0.9,
-    reason="Only {:.0%} of the striatum has data. Reconstruct or export the whole head.",
+    reason="The image is cut off: only {:.0%} of the striatum has data. Reconstruct or export the "
+    "whole head.",
 )
 _REFERENCE_SEEN = AtLeast(
     review=0.75,
     refuse=0.3,
-    reason="Only {:.0%} of the reference region has data, which biases the ratios. Reconstruct or "
-    "export the whole head.",
+    reason="The image is cut off or masked: only {:.0%} of the reference region has data, which "
+    "biases the ratios. Reconstruct or export the whole head.",
 )
 _STRIATUM_STANDS_OUT = AtLeast(
     review=1.15,
@@ -55,49 +56,80 @@ _STRIATUM_STANDS_OUT = AtLeast(
     reason="The striatum hardly stands out ({:.0%} of the brain's peak elsewhere). That is extreme "
     "loss, another tracer, or a wrong orientation: check which.",
 )
-_DARK_SURROUND = AtMost(
-    review=0.45,
-    reason="Even the darkest voxels have {:.0%} of the brain's uptake, which lowers the ratios. "
-    "Check the export for an added offset.",
+_IN_GIVEN_PLACE = AtMost(
+    review=6,
+    reason="The striatum seems to lie {:.0f} mm from where the file's MNI space has it. Nudge it, "
+    "or use --alignment auto.",
+)
+_AIR_NOT_BRIGHT = AtMost(
+    review=0.2,
+    reason="Even the darkest air around the head has {:.0%} of the brain's uptake, as after an "
+    "added offset or a gamma curve, which lowers the ratios. Export the unprocessed counts.",
+)
+_AIR_NOT_NEGATIVE = AtLeast(
+    review=-0.1,
+    reason="The air around the head has {:.0%} of the brain's uptake, as after a subtracted "
+    "offset, which raises the ratios. Export the unprocessed counts.",
+)
+_CUT_OFF = (
+    "The image is cut off: it lacks the top of the head, and what is left cannot be aligned. "
+    "Reconstruct or export the whole head."
+)
+_NOT_IN_MNI = (
+    "The scan does not lie in MNI space, which --alignment as-given takes for granted. "
+    "Use --alignment auto."
+)
+_TURNED_OVER = (
+    "The volume was stored upside down, and has been turned over. Left and right may be swapped: "
+    "check the sides against the original DICOM, or grade that instead."
 )
 _ADULT_SIZE = 0.94
 
 
-def check_pose(alignment: Alignment) -> tuple[str, ...]:
-    pose = alignment.head_pose
-    fit = head_template(scalp_optional=True).fit(alignment.smooth.head, pose)
+def check_pose(alignment: Alignment, guidance: Guidance) -> tuple[str, ...]:
+    pose = FLIP_Z @ alignment.head_pose if alignment.turned_over else alignment.head_pose
     oddest_size = max(pose_sizes(pose) / _ADULT_SIZE, key=lambda size: abs(np.log(size)))
-    return (
-        *_HEAD_FIT.apply(fit.explained),
-        *_HEAD_SIZE.apply(oddest_size),
-        *_UPRIGHT.apply(turn_degrees(pose)),
-        *_STRIATUM_IN_PLACE.apply(striatal_distance_mm(alignment.pose, pose)),
-    )
+    try:
+        return (
+            *_HEAD_FIT.apply(alignment.head_fit),
+            *_HEAD_SIZE.apply(oddest_size),
+            *_UPRIGHT.apply(turn_degrees(pose)),
+            *_STRIATUM_IN_PLACE.apply(striatal_distance_mm(alignment.pose, alignment.head_pose)),
+            *_IN_GIVEN_PLACE.apply(alignment.drift_mm),
+        )
+    except ScanError as error:
+        if guidance.as_given:
+            raise ScanError(_NOT_IN_MNI) from error
+        if alignment.open_top:
+            raise ScanError(f"{_CUT_OFF} If it is whole: {error}") from error
+        raise
 
 
-def check_coverage(alignment: Alignment, with_gaps: np.ndarray) -> tuple[str, ...]:
-    striatum_seen = values_at(alignment.voxels, _striatum_voxels()) != 0
-    reference_seen = np.isfinite(values_at(with_gaps, reference_voxels()))
+def check_way_up(alignment: Alignment) -> tuple[str, ...]:
+    return (_TURNED_OVER,) if alignment.turned_over else ()
+
+
+def check_coverage(aligned: AlignedVolume, background: np.ndarray) -> tuple[str, ...]:
+    striatum_seen = np.isfinite(aligned.at(_striatum_voxels()))
     return (
         *_STRIATUM_SEEN.apply(float(striatum_seen.mean())),
-        *_REFERENCE_SEEN.apply(float(reference_seen.mean())),
+        *_REFERENCE_SEEN.apply(float(np.isfinite(background).mean())),
     )
 
 
-def check_contrast(alignment: Alignment, probes: Probes, level: float) -> tuple[str, ...]:
-    darkest = _percentile(alignment.smooth.scan.voxels, 2) / level
-    return (
-        *_STRIATUM_STANDS_OUT.apply(probes.striatal_prominence),
-        *_DARK_SURROUND.apply(darkest),
-    )
+def check_contrast(probes: Probes) -> tuple[str, ...]:
+    cautions = _STRIATUM_STANDS_OUT.apply(probes.striatal_prominence)
+    if np.isfinite(probes.air_level(50)):
+        cautions += _AIR_NOT_BRIGHT.apply(probes.air_level(10))
+        cautions += _AIR_NOT_NEGATIVE.apply(probes.air_level(50))
+    return cautions
 
 
-def _percentile(values: np.ndarray, percent: float) -> float:
-    """The nearest rank, which is found much faster than NumPy's interpolation between two."""
-    rank = round((values.size - 1) * percent / 100)
-    return float(np.partition(values.ravel("K"), rank)[rank])
+def saturates_striatum(aligned: AlignedVolume) -> bool:
+    """For a scan that is clipped at its largest value, 1. Clipped salivary glands do no harm."""
+    return bool((aligned.at(_striatum_voxels()) > 0.97).any())
 
 
 @cache
-def _striatum_voxels() -> np.ndarray:
-    return flat_indices(striatum())
+def _striatum_voxels() -> Region:
+    return Region.of(striatum())

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 import nibabel as nib
 import numpy as np
 
+from spectgrade.alignment.record import Guidance, RegionShifts
 from spectgrade.config import Preprocessing
-from spectgrade.geometry.mni import MNI_AFFINE
+from spectgrade.geometry.mni import MNI_AFFINE, shifted_mask
 from spectgrade.geometry.volume import Volume
+from spectgrade.measurement.methods import REGIONS, shift_of
 from spectgrade.readers.laterality import Convention
 from spectgrade.readers.nifti_output import nifti_image
 from spectgrade.readers.record import Header, Identity
@@ -22,6 +24,7 @@ class Request:
     convention: Convention | None = None
     age: float | None = None
     """Replaces the one in the header."""
+    guidance: Guidance = field(default_factory=Guidance)
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,13 @@ class Scan:
     pose: np.ndarray
     moved: bool
     cautions: tuple[str, ...]
+    notes: tuple[str, ...]
+    """What was done to it, which needs no review."""
     technique: dict[str, float]
+    shifts: RegionShifts
     sbr: dict[str, float]
+    other_sbr: dict[str, float]
+    """As other tools define them."""
     crop: np.ndarray
     kept_uptake: np.ndarray | None
     """None in a large batch, to save memory. `restore_uptake` brings it back."""
@@ -89,6 +97,14 @@ class Scan:
     def image(self) -> nib.Nifti1Image:
         volume = Volume(np.nan_to_num(self.uptake), MNI_AFFINE)
         return nifti_image(volume, self.header, in_mni=True)
+
+    @property
+    def regions(self) -> dict[str, np.ndarray]:
+        """The caudates and the putamina's parts where they were measured, as shares of voxels."""
+        return {
+            name: shifted_mask(mask, shift_of(name, self.shifts))
+            for name, mask in REGIONS[self.method.regions].parts().items()
+        }
 
     @property
     def left_is_worse(self) -> bool:

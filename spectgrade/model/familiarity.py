@@ -10,11 +10,14 @@ Ranges = dict[str, tuple[float, float]]
 
 # How far past the training scans' range a trait may lie, as a share of that range.
 _MARGIN = 0.25
+# Clipping the negative values, which is harmless, brightens the air by about this much.
+_LEAST_MARGINS = {"air": 0.06}
 
 # What a value below and above the range means. None: harmless.
 _MEANINGS = {
     "noise": (None, "it is noisier"),
     "core": ("the brain's core is darker", "the brain's core is brighter"),
+    "air": (None, "the air around the head is brighter"),
     "binding": ("its binding is lower", "its binding is higher"),
     "pattern": (
         "its putamen is weaker against its caudate",
@@ -35,10 +38,11 @@ def familiar_ranges(scans: Sequence[Scan]) -> Ranges:
     traits = [_traits(scan) for scan in scans]
     ranges = {}
     for name in _MEANINGS:
-        # Percentiles, so that one odd training scan does not make everything familiar.
-        low, high = np.nanpercentile([trait[name] for trait in traits], [0.5, 99.5]).tolist()
-        margin = (high - low) * max(_MARGIN, 15 / len(scans))
-        ranges[name] = (low - margin, high + margin)
+        if values := [trait[name] for trait in traits if np.isfinite(trait[name])]:
+            # Percentiles, so that one odd training scan does not make everything familiar.
+            low, high = np.percentile(values, [0.5, 99.5]).tolist()
+            margin = max((high - low) * max(_MARGIN, 15 / len(values)), _LEAST_MARGINS.get(name, 0))
+            ranges[name] = (low - margin, high + margin)
     return ranges
 
 

@@ -19,6 +19,7 @@ def refused_result(refusal: Refusal, manifest: Manifest) -> ScanResult:
         scan=refusal.name,
         status="refused",
         reason=refusal.reason,
+        notes=manifest.chance_warning,
         model=manifest.fingerprint,
         trained_on=manifest.trained_on,
         scale=manifest.scale,
@@ -38,11 +39,13 @@ def grade_from_scores(
     low, high = grade_interval(probabilities, np.array(calibration.floors), grade, grading.coverage)
     p_abnormal = float(probabilities[1:].sum())
     unlike = unfamiliarity(scan, manifest.familiar)
-    reasons = list(filter(None, [*scan.cautions, unlike]))
+    reasons = list(filter(None, [manifest.chance_warning, *scan.cautions, unlike]))
     if _call_in_doubt(grade, p_abnormal, grading):
         reasons.append(
             f"Normal or abnormal is in doubt (abnormal: {p_abnormal:.0%}). Read the scan by eye."
         )
+    elif (low, high) == (0, len(probabilities) - 1):
+        reasons.append("The interval spans the whole scale. Read the scan by eye.")
     z_note = (
         "No z-scores: the scan is unlike the model's normals."
         if unlike
@@ -59,10 +62,10 @@ def grade_from_scores(
         grade_low=low,
         grade_high=high,
         sbr=scan.sbr,
-        ratios=derived_ratios(scan.sbr),
+        ratios=derived_ratios(scan.sbr) | scan.other_sbr,
         z={} if unlike else manifest.norms.z_scores(scan.sbr, scan.age),
         age=scan.age,
-        notes=f"{z_note} {manifest.interval_note}".strip(),
+        notes=" ".join(filter(None, [*scan.notes, z_note, manifest.interval_note])),
         alignment="automatic" if scan.moved else "as given",
         reason=" ".join(reasons),
         model=manifest.fingerprint,

@@ -41,6 +41,16 @@ class Manifest(BaseModel):
     """The fingerprint of the mean normal crop's file."""
     weights: list[str]
     """The fingerprint of each fold's weights file."""
+    beats_chance: bool = True
+
+    @property
+    def chance_warning(self) -> str:
+        if self.beats_chance:
+            return ""
+        return (
+            "This model did no better than chance on its own training scans, so do not use its "
+            "grades. Check that the labels belong to the scans, and train on more of them."
+        )
 
     @property
     def interval_note(self) -> str:

@@ -100,7 +100,7 @@ class Model:
         if isinstance(scan, Refusal):
             return scan
         if not isinstance(scan, Scan):
-            return load(Request(as_source(scan, name), convention, age), method)
+            return load(Request(as_source(scan, name), convention, age), method, keep_uptake=False)
         request = replace(
             scan.request,
             source=as_source(scan.request.source, name),
@@ -109,7 +109,7 @@ class Model:
         )
         if scan.method == method and request.convention == scan.request.convention:
             return replace(scan, request=request)
-        return load(request, method)
+        return load(request, method, keep_uptake=False)
 
 
 def _checked_age(age: float | None) -> float | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from spectgrade.geometry.atlas import SIDES, striatal_regions
+from spectgrade.measurement.other_tools import OTHER_SBR_NAMES
 from spectgrade.measurement.quantities import RATIO_NAMES
 from spectgrade.readers.record import Identity
 from spectgrade.storage.csv_output import write_csv
@@ -30,7 +31,8 @@ class ScanResult:
     """One row of grades.csv. A refused scan has only a reason.
 
     `probabilities` holds `p_0`, `p_1`, ...; `sbr` and `z` have keys like "putamen_left"; and
-    `ratios` has keys like "putamen_to_caudate_left" and "asymmetry_putamen".
+    `ratios` has keys like "putamen_to_caudate_left", "asymmetry_putamen" and
+    "southampton_sbr_left".
 
     Three attributes have no column: the model's `scale`, and the `identity` and `pose` of `Scan`.
 
@@ -71,6 +73,7 @@ def grade_columns(n_grades: int) -> list[str]:
         *RATIO_NAMES,
         *(f"z_{name}" for name in [*striatal_regions(), *RATIO_NAMES] if name.endswith(SIDES)),
         *("age", "alignment", "reason", "notes", "model", "trained_on"),
+        *OTHER_SBR_NAMES,
     ]
 
 

@@ -1,6 +1,7 @@
 """Axial pictures as PNG, seen from the feet: front up, the patient's right on the left."""
 
 import io
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,6 @@ from contourpy import contour_generator
 from PIL import Image
 
 from spectgrade.config import Preprocessing
-from spectgrade.geometry.atlas import striatal_regions
 from spectgrade.geometry.mni import MNI_AFFINE, MNI_VOXEL_MM, resample_to_mni
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.geometry.volume import Volume
@@ -75,13 +75,11 @@ def saliency_image(strengths: np.ndarray) -> str:
     return _png(strengths.max(axis=2), palette)
 
 
-@cache
-def region_outlines(low_mm: float, high_mm: float) -> str:
+def region_outlines(regions: Iterable[np.ndarray], low_mm: float, high_mm: float) -> str:
     """An SVG path, in the pictures' pixels."""
     path = ""
-    for name, mask in striatal_regions().items():
-        if name.startswith(("caudate", "anterior", "posterior")):
-            share = _as_seen(mask[..., slices(low_mm, high_mm)].mean(axis=2))
-            for line in contour_generator(z=share).lines(0.4):
-                path += "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in np.asarray(line) + 0.5) + "Z"
+    for region in regions:
+        share = _as_seen(region[..., slices(low_mm, high_mm)].mean(axis=2))
+        for line in contour_generator(z=share).lines(0.4) if share.any() else ():
+            path += "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in np.asarray(line) + 0.5) + "Z"
     return path

@@ -32,28 +32,31 @@ def write_scan_page(
         method, evidence = saliency
         strengths = evidence / max(evidence.max(), _FULL_SALIENCY[method])
         strengths = brain_images.saliency_on_mni(strengths, manifest.config.preprocessing)
+        regions = list(scan.regions.values())
         details = {
             "patient_name": scan.header.patient_name if show_name else "",
             "grid": scan.grid,
             "sides_known": scan.header.sides_known,
             "lower_side": _lower_side(result) if scan.header.sides_known else "",
             "saliency_method": method,
-            "slab": _view(scan, strengths, *brain_images.SLAB_MM),
-            "slices": [_view(scan, strengths, z, z) for z in _VIEWER_MM],
+            "slab": _view(scan, regions, strengths, *brain_images.SLAB_MM),
+            "slices": [_view(scan, regions, strengths, z, z) for z in _VIEWER_MM],
             "colour_bar": brain_images.colour_bar(),
             "sbr_scale": brain_images.SBR_SCALE,
         }
     write_page(path, "scan.html", result=result, model=manifest, **details)
 
 
-def _view(scan: Scan, strengths: np.ndarray, low_mm: int, high_mm: int) -> dict[str, Any]:
+def _view(
+    scan: Scan, regions: list[np.ndarray], strengths: np.ndarray, low_mm: int, high_mm: int
+) -> dict[str, Any]:
     stack = brain_images.slices(low_mm, high_mm)
     return {
         "low": low_mm,
         "high": high_mm,
         "uptake": brain_images.uptake_image(scan.uptake[..., stack]),
         "saliency": brain_images.saliency_image(strengths[..., stack]),
-        "regions": brain_images.region_outlines(low_mm, high_mm),
+        "regions": brain_images.region_outlines(regions, low_mm, high_mm),
     }
 
 

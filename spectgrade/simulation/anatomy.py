@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from spectgrade.geometry.shapes import MIRROR, Ellipsoid, pose_matrix
+from spectgrade.simulation.canvas import Canvas
 from spectgrade.simulation.disease import Patient
 
 _HEAD = Ellipsoid((0, -14, 6), (83, 104, 87))
@@ -25,6 +26,7 @@ _THALAMUS = Ellipsoid((11, -18, 7), (9, 14, 9))
 _VENTRICLE = (
     Ellipsoid((8, -6, 21), (5, 31, 6), (-8, 0, 10)),
     Ellipsoid((25, -42, 11), (6, 14, 11), (0, 0, 20)),
+    Ellipsoid((3.5, 17, 11), (3, 9, 9), (0, 15, -15)),
 )
 _SALIVARY_GLANDS = (
     Ellipsoid((58, -12, -66), (11, 15, 22)),
@@ -42,7 +44,10 @@ _CAUDATE = (
     Ellipsoid((14, 4, 15), (4.5, 12, 6), (-30, 0, 0)),
     Ellipsoid((16, -13, 21), (2.5, 11, 3), (-8, 0, 10)),
 )
-_ACCUMBENS = Ellipsoid((12, 13, -7), (6, 7, 4.5))
+_ACCUMBENS = Ellipsoid((12.5, 13, -6), (6.5, 7.5, 5.5))
+_PALLIDUM = Ellipsoid((19.5, -3, -1), (4, 9, 6), (0, 0, 25))
+_STRIATUM_CENTRE = (21, 5, 3)
+_WIDEST_VENTRICLES = 2.2
 
 
 @dataclass(frozen=True)
@@ -50,67 +55,68 @@ class Phantom:
     activity: np.ndarray
     tissue: np.ndarray
     """The share of each voxel that is inside the body, and so attenuates."""
+    brain: np.ndarray | None = None
+    """The share of each voxel that a brain mask would keep."""
 
 
 def paint_phantom(
     patient: Patient, shape: tuple[int, ...], voxel_to_mni: np.ndarray, rng: np.random.Generator
 ) -> Phantom:
-    canvas = _Canvas(shape, voxel_to_mni)
-    atrophy = rng.lognormal((patient.age - 65) / 120, 0.2)
+    canvas = Canvas(shape, voxel_to_mni)
+    atrophy = min(rng.lognormal((patient.age - 62) / 90, 0.28), _WIDEST_VENTRICLES)
     tissue = _paint_head(canvas, rng)
-    _paint_brain(canvas, atrophy, rng)
+    brain = _paint_brain(canvas, atrophy, rng)
     canvas.activity *= _patchiness(shape, rng)
-    glands = rng.lognormal(0.6, 0.55)
-    size = rng.lognormal(0, 0.04, 3)
-    offset = rng.normal((1.5 * (atrophy - 1), 0, 0), 0.7)
+    glands, build = rng.lognormal(0.6, 0.55), _StriatalBuild.draw(atrophy, rng)
     for side, to_side in (("left", MIRROR), ("right", np.eye(4))):
         for gland in _SALIVARY_GLANDS:
             canvas.fill(to_side @ gland.matrix, glands * rng.lognormal(0, 0.15))
-        _paint_striatum(canvas, patient.binding[side], to_side @ pose_matrix(offset), size, rng)
-    return Phantom(canvas.activity, tissue)
+        _paint_striatum(canvas, patient.binding[side], to_side, build, rng)
+    return Phantom(canvas.activity, tissue, brain)
 
 
-class _Canvas:
-    def __init__(self, shape: tuple[int, ...], voxel_to_mni: np.ndarray) -> None:
-        self.activity = np.zeros(shape, np.float32)
-        self.voxel_to_mni = voxel_to_mni
+@dataclass(frozen=True)
+class _StriatalBuild:
+    """What a patient's two striata have in common."""
 
-    def fill(self, ellipsoid: np.ndarray, uptake: float) -> None:
-        box, share = self._cover(ellipsoid)
-        self.activity[box] += share * (uptake - self.activity[box])
+    place: np.ndarray
+    size: np.ndarray
+    caudate_shift: np.ndarray
+    caudate_body: float
+    """Its binding, like the accumbens's, as a share of the caudate head's."""
+    accumbens: float
+    pallidum: float
+    """As a share of the anterior putamen's."""
+    gradient_y: np.ndarray
+    """Where the posterior putamen's binding gives way to the anterior's."""
 
-    def union(self, ellipsoids: list[np.ndarray]) -> np.ndarray:
-        covered = np.zeros_like(self.activity)
-        for box, share in map(self._cover, ellipsoids):
-            np.maximum(covered[box], share, out=covered[box])
-        return covered
-
-    def _cover(self, ellipsoid: np.ndarray) -> tuple[tuple[slice, ...], np.ndarray]:
-        """A box of voxels around an ellipsoid, and the share of each that lies inside it."""
-        to_voxel = np.linalg.inv(self.voxel_to_mni) @ ellipsoid
-        reach = np.linalg.norm(to_voxel[:3, :3], axis=1) + 1.5
-        start, stop = np.clip(to_voxel[:3, 3] + [-reach, reach + 1], 0, self.activity.shape)
-        box = tuple(slice(int(low), int(high)) for low, high in zip(start, stop, strict=True))
-        i, j, k = (axis.astype(np.float32) for axis in np.ogrid[box])
-        to_ball = np.linalg.inv(to_voxel)[:3].astype(np.float32)
-        squares = [(a * i + b * j + d + c * k) ** 2 for a, b, c, d in to_ball]
-        radius = np.sqrt(sum(squares)) + 1e-6
-        steepness = (to_ball[:, :3] ** 2).sum(axis=1)
-        slope = np.sqrt(sum(s * square for s, square in zip(steepness, squares, strict=True)))
-        voxels_inside = (1 - radius) * radius / (slope + 1e-9)
-        return box, np.clip(0.5 + voxels_inside, 0, 1)
+    @classmethod
+    def draw(cls, atrophy: float, rng: np.random.Generator) -> "_StriatalBuild":
+        # Widening ventricles push the caudates apart, and the putamina a little.
+        shift = rng.normal((1.5 * (atrophy - 1), 0, 0), (0.9, 1.2, 1.2))
+        centre = np.array(_STRIATUM_CENTRE)
+        change = pose_matrix(centre + shift, rng.normal(0, 2.5, 3), rng.lognormal(0, 0.035, 3))
+        return cls(
+            place=change @ pose_matrix(-centre),
+            size=rng.lognormal(0, 0.05, 3),
+            caudate_shift=rng.normal((2 * (atrophy - 1), 0, -0.5 * (atrophy - 1)), 0.8),
+            caudate_body=rng.uniform(0.5, 1),
+            accumbens=rng.uniform(0.45, 1),
+            pallidum=rng.uniform(0, 0.25),
+            gradient_y=rng.normal(2, 2) + rng.uniform(3, 12) * np.array([-1, 1]),
+        )
 
 
-def _paint_head(canvas: _Canvas, rng: np.random.Generator) -> np.ndarray:
-    build = pose_matrix(stretch=rng.normal(1, 0.015, 3))
+def _paint_head(canvas: Canvas, rng: np.random.Generator) -> np.ndarray:
+    build = pose_matrix(stretch=rng.normal(1, 0.02, 3))
     tissue = canvas.union([build @ part.matrix for part in (_HEAD, *_FACE_AND_NECK)])
-    canvas.activity += tissue * rng.uniform(0.5, 0.85)
-    canvas.fill(build @ _SKULL.matrix, rng.uniform(0.25, 0.45))
+    canvas.activity += tissue * rng.uniform(0.35, 1)
+    canvas.fill(build @ _SKULL.matrix, rng.uniform(0.2, 0.55))
     canvas.fill(_NASAL_MUCOSA.matrix, rng.lognormal(0.1, 0.35))
     return tissue
 
 
-def _paint_brain(canvas: _Canvas, atrophy: float, rng: np.random.Generator) -> None:
+def _paint_brain(canvas: Canvas, atrophy: float, rng: np.random.Generator) -> np.ndarray:
     canvas.fill(_CEREBRUM.matrix @ pose_matrix(stretch=rng.normal(1, 0.015, 3)), 1)
     canvas.fill(_WHITE_MATTER.matrix, rng.normal(0.97, 0.05))
     canvas.fill(_FISSURE.matrix @ pose_matrix(stretch=(atrophy, 1, 1)), 0.4)
@@ -124,6 +130,8 @@ def _paint_brain(canvas: _Canvas, atrophy: float, rng: np.random.Generator) -> N
         canvas.fill(to_side @ _THALAMUS.matrix, 1 + 0.35 * serotonin)
         for part in _VENTRICLE:
             canvas.fill(to_side @ part.matrix @ pose_matrix(stretch=(atrophy, 1, atrophy)), 0.1)
+    parts = [part.matrix for part in (_CEREBRUM, _CEREBELLUM, _BRAINSTEM, _TEMPORAL_LOBE)]
+    return canvas.union([*parts, MIRROR @ _TEMPORAL_LOBE.matrix])
 
 
 def _patchiness(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -132,22 +140,30 @@ def _patchiness(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
 
 
 def _paint_striatum(
-    canvas: _Canvas,
+    canvas: Canvas,
     binding: dict[str, float],
-    place: np.ndarray,
-    size: np.ndarray,
+    to_side: np.ndarray,
+    build: _StriatalBuild,
     rng: np.random.Generator,
 ) -> None:
-    def nucleus(*parts: Ellipsoid) -> np.ndarray:
-        quirks = pose_matrix(rng.normal(0, 0.04, 3), stretch=size * rng.lognormal(0, 0.02, 3))
-        return canvas.union([place @ part.matrix @ quirks for part in parts])
+    place = to_side @ pose_matrix(rng.normal(0, 0.6, 3)) @ build.place
+    caudate_place = place @ pose_matrix(build.caudate_shift)
 
-    putamen = nucleus(*_PUTAMEN)
+    def nucleus(at: np.ndarray, *parts: Ellipsoid) -> np.ndarray:
+        stretch = build.size * rng.lognormal(0, 0.02, 3)
+        quirks = pose_matrix(rng.normal(0, 0.04, 3), stretch=stretch)
+        return canvas.union([at @ part.matrix @ quirks for part in parts])
+
+    putamen = nucleus(place, *_PUTAMEN)
     inside = np.nonzero(putamen)
-    y = canvas.voxel_to_mni[1, :3] @ inside + canvas.voxel_to_mni[1, 3]
-    putamen[inside] *= np.interp(
-        y, (-8, 12), (binding["posterior_putamen"], binding["anterior_putamen"])
-    )
-    caudate = nucleus(*_CAUDATE) * binding["caudate"]
-    accumbens = nucleus(_ACCUMBENS) * (0.5 * binding["caudate"])
-    canvas.activity += np.maximum.reduce([putamen, caudate, accumbens])
+    to_y = (np.linalg.inv(place) @ canvas.voxel_to_mni)[1]
+    back_and_front = (binding["posterior_putamen"], binding["anterior_putamen"])
+    putamen[inside] *= np.interp(to_y[:3] @ inside + to_y[3], build.gradient_y, back_and_front)
+    head, *body = _CAUDATE
+    others = [
+        nucleus(caudate_place, head) * binding["caudate"],
+        nucleus(caudate_place, *body) * (build.caudate_body * binding["caudate"]),
+        nucleus(place, _ACCUMBENS) * (build.accumbens * binding["caudate"]),
+        nucleus(place, _PALLIDUM) * (build.pallidum * binding["anterior_putamen"]),
+    ]
+    canvas.activity += np.maximum.reduce([putamen, *others])

@@ -7,9 +7,9 @@ import numpy as np
 
 from spectgrade.readers.nifti_output import nifti_image, write_nifti
 from spectgrade.readers.record import Header
+from spectgrade.simulation.cameras import Camera
 from spectgrade.simulation.disease import draw_patients
-from spectgrade.simulation.examination import examine
-from spectgrade.simulation.sites import SITES, Site
+from spectgrade.simulation.examination import visit
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.tasks import Progress, map_in_threads, silent
 
@@ -28,17 +28,16 @@ def write_cohort(
     per_grade: list[int],
     seed: int,
     *,
-    sites: Sequence[Site] = SITES,
+    cameras: Sequence[Camera] = (),
     native: bool = False,
     progress: Progress = silent,
 ) -> None:
-    """One seed gives the same patients, whichever the sites."""
+    """One seed gives the same patients, whichever the cameras. With none, each gets their own."""
     patients = draw_patients(per_grade, np.random.default_rng(seed))
 
     def write_scan(index: int) -> dict[str, object]:
         patient, rng = patients[index], np.random.default_rng([seed, index + 1])
-        site = sites[int(rng.integers(len(sites)))]
-        volume, pose = examine(patient, site, rng, native=native)
+        camera, volume, pose = visit(patient, cameras, rng, native=native)
         name = _scan_name(seed, index)
         image = nifti_image(volume, Header(origin="simulated"), in_mni=not native)
         write_nifti(folder / f"scans/{name}.nii.gz", image)
@@ -46,7 +45,7 @@ def write_cohort(
             "filename": f"scans/{name}.nii.gz",
             "grade": patient.label,
             "patient": name,
-            "site": site.name,
+            "site": camera.site,
             "age": patient.age,
             "sex": patient.sex,
             "origin": "simulated",
@@ -54,6 +53,7 @@ def write_cohort(
             "true_severity": patient.severity,
             "worse_side": patient.worse_side,
             **pose.columns(),
+            "pattern": patient.pattern,
         }
 
     rows = list(map_in_threads(write_scan, range(len(patients)), "Simulating scans", progress))

@@ -1,5 +1,6 @@
 """One continuous severity, the uptake that it leaves, and a reader who misjudges it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +20,15 @@ _RETAINED = {
     "anterior_putamen": (1, 0.86, 0.60, 0.36, 0.15),
     "caudate": (1, 0.94, 0.80, 0.58, 0.26),
 }
-_HEALTHY_BINDING = {"posterior_putamen": 5.0, "anterior_putamen": 5.9, "caudate": 8.8}
-_HEALTHY_SPREAD = {"posterior_putamen": 0.05, "anterior_putamen": 0.05, "caudate": 0.10}
+# Healthy nuclei bind about alike. The caudate is the thinner, so blur takes more from it.
+_HEALTHY_BINDING = {"posterior_putamen": 5.7, "anterior_putamen": 6.0, "caudate": 5.9}
+_HEALTHY_SPREAD = {"posterior_putamen": 0.07, "anterior_putamen": 0.04, "caudate": 0.13}
 _LOSS_PER_DECADE = 0.055
+_BINDING_BY_SEX = {"F": 1.06, "M": 0.96}
+
+_PATTERN_SHARES = {"lagging": 0.6, "symmetric": 0.15, "one-sided": 0.18, "uniform": 0.07}
+# Beyond mild, the scale itself asks for loss on both sides.
+_ONE_SIDED_UP_TO = 2.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Patient:
     worse_side: str
     age: int
     sex: str
+    pattern: str
     binding: dict[str, dict[str, float]]
     """True specific binding by side and region, before any blur."""
 
@@ -73,22 +81,40 @@ def _severities_read_as(label: int, count: int, rng: np.random.Generator) -> np.
 
 def _draw_patient(label: int, severity: float, rng: np.random.Generator) -> Patient:
     age = int(np.clip(rng.normal(65 + severity, 10), 35, 90))
+    sex = "M" if rng.random() < 0.6 else "F"
     worse_side, better_side = rng.permutation(["left", "right"]).tolist()
-    # The second side lags most in mild disease, and catches up later.
-    lag = np.interp(severity, (0, 1, 2, 3, 4), (0, 0.6, 0.7, 0.4, 0.3)) * rng.uniform(0.3, 1.5)
-    constitution = rng.lognormal(0, 0.13) * (1 - _LOSS_PER_DECADE) ** ((age - 65) / 10)
+    pattern = str(rng.choice(list(_PATTERN_SHARES), p=list(_PATTERN_SHARES.values())))
+    if pattern == "one-sided" and severity > _ONE_SIDED_UP_TO:
+        pattern = "lagging"
+    ageing = (1 - _LOSS_PER_DECADE) ** ((age - 65) / 10)
+    constitution = rng.lognormal(0, 0.14) * ageing * _BINDING_BY_SEX[sex]
     healthy = {
         region: binding * constitution * rng.lognormal(0, _HEALTHY_SPREAD[region])
         for region, binding in _HEALTHY_BINDING.items()
     }
+    stages = {worse_side: severity, better_side: severity - _lag(severity, pattern, rng)}
+    # How far the loss has spread forward, against the usual.
+    spread = rng.lognormal(0, 0.25) ** np.interp(severity, (1, 3), (1, 0.3))
     binding = {
         side: {
-            region: float(np.interp(stage, range(_GRADES + 1), retained))
-            * healthy[region]
-            * rng.lognormal(0, 0.03)
-            for region, retained in _RETAINED.items()
+            region: healthy[region] * retained * rng.lognormal(0, 0.03)
+            for region, retained in _retained(stage, pattern, spread).items()
         }
-        for side, stage in ((worse_side, severity), (better_side, severity - lag))
+        for side, stage in stages.items()
     }
-    sex = "M" if rng.random() < 0.6 else "F"
-    return Patient(label, severity, worse_side, age, sex, binding)
+    return Patient(label, severity, worse_side, age, sex, pattern, binding)
+
+
+def _lag(severity: float, pattern: str, rng: np.random.Generator) -> float:
+    """How far the better side is behind: as a rule most in mild disease, and less later."""
+    usual = np.interp(severity, (0, 1, 2, 3, 4), (0, 0.6, 0.7, 0.4, 0.3)) * rng.uniform(0.3, 1.5)
+    return {"lagging": usual, "one-sided": severity}.get(pattern, 0.0)
+
+
+def _retained(stage: float, pattern: str, spread: float) -> dict[str, float]:
+    back, front, caudate = (
+        float(np.interp(stage, range(_GRADES + 1), shares)) for shares in _RETAINED.values()
+    )
+    if pattern == "uniform":
+        return dict.fromkeys(_RETAINED, math.sqrt(back * front))
+    return dict(zip(_RETAINED, (back, front**spread, caudate**spread), strict=True))

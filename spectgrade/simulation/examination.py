@@ -1,5 +1,6 @@
 """One patient's visit: lying in the camera, being scanned, and being aligned imperfectly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +8,16 @@ import numpy as np
 from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.geometry.volume import Volume
+from spectgrade.simulation.acquisition import acquire, scanner_grid
 from spectgrade.simulation.anatomy import paint_phantom
-from spectgrade.simulation.camera import acquire, scanner_grid
+from spectgrade.simulation.cameras import Camera, draw_camera
 from spectgrade.simulation.disease import Patient
 from spectgrade.simulation.reconstruction import reconstruct
-from spectgrade.simulation.sites import Site
 
 _MAX_TILT_DEGREES = 35
 _HEAD_CENTRE = (0, -14, 2)
+_SLAB_UNDER_MM = 150
+_BRAIN_ONLY_SHARE = 0.04
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,33 @@ class Pose:
         }
 
 
+def visit(
+    patient: Patient, cameras: Sequence[Camera], rng: np.random.Generator, *, native: bool
+) -> tuple[Camera, Volume, Pose]:
+    """On one of `cameras`. With none, on a random one, whose scan may be masked to the brain."""
+    camera = cameras[int(rng.integers(len(cameras)))] if cameras else draw_camera(rng)
+    brain_only = not cameras and rng.random() < _BRAIN_ONLY_SHARE
+    return camera, *examine(patient, camera, rng, native=native, brain_only=brain_only)
+
+
 def examine(
-    patient: Patient, site: Site, rng: np.random.Generator, *, native: bool
+    patient: Patient,
+    camera: Camera,
+    rng: np.random.Generator,
+    *,
+    native: bool,
+    brain_only: bool = False,
 ) -> tuple[Volume, Pose]:
     """A scan and its true pose. One generator state gives the same acquisition in both spaces."""
-    pose = _lie_down(rng)
-    shape, affine = scanner_grid(site)
+    pose = _lie_down(camera, rng)
+    shape, affine = scanner_grid(camera)
     phantom = paint_phantom(patient, shape, np.linalg.inv(pose.matrix) @ affine, rng)
-    voxels = reconstruct(*acquire(phantom, site, rng), site)
-    voxels *= site.stored_maximum * rng.uniform(0.7, 1) / voxels.max()
+    voxels = reconstruct(*acquire(phantom, camera, rng), camera)
+    if brain_only and phantom.brain is not None:
+        voxels *= phantom.brain > 0.3
+    if not camera.keeps_negatives:
+        voxels = voxels.clip(0)
+    voxels *= camera.stored_maximum * rng.uniform(0.7, 1) / voxels.max()
     scan = Volume(voxels.round().astype(np.int16), affine)
     if native:
         return scan, pose
@@ -55,7 +76,7 @@ def examine(
     return Volume(np.nan_to_num(aligned).round().astype(np.int16), MNI_AFFINE), residual
 
 
-def _lie_down(rng: np.random.Generator) -> Pose:
+def _lie_down(camera: Camera, rng: np.random.Generator) -> Pose:
     degrees = rng.normal(0, (9, 4, 5))
     if rng.random() < 0.15:  # A stiff or restless neck.
         degrees[rng.choice(3, p=(0.6, 0.15, 0.25))] = rng.uniform(-1, 1) * _MAX_TILT_DEGREES
@@ -63,4 +84,7 @@ def _lie_down(rng: np.random.Generator) -> Pose:
     # The MNI head is larger than most real ones.
     stretch = rng.normal(0.93, 0.035) * rng.normal(1, 0.025, 3)
     centre = pose_matrix(degrees=degrees, stretch=stretch)[:3, :3] @ _HEAD_CENTRE
-    return Pose(rng.normal(0, (6, 7, 10)) - centre, degrees, stretch)
+    shift = rng.normal(0, (6, 7, 10)) - centre
+    if camera.axial_mm < _SLAB_UNDER_MM:  # Whoever reconstructs a slab puts the striata in it.
+        shift[2] = rng.normal(-5, 4)
+    return Pose(shift, degrees, stretch)

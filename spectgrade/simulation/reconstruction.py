@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 from scipy import fft, sparse
 
-from spectgrade.simulation.camera import (
+from spectgrade.simulation.acquisition import (
     VIEWS,
     interpolation_matrix,
     linear_neighbours,
     view_angles,
 )
-from spectgrade.simulation.sites import Site
+from spectgrade.simulation.cameras import Camera
 
 _OSEM_SUBSETS = 10
 _OSEM_ITERATIONS = 3
@@ -19,14 +19,14 @@ _BUTTERWORTH_POWER = 10
 _TINY = 1e-6
 
 
-def reconstruct(counts: np.ndarray, transmission: np.ndarray, site: Site) -> np.ndarray:
-    if site.corrects_attenuation:
+def reconstruct(counts: np.ndarray, transmission: np.ndarray, camera: Camera) -> np.ndarray:
+    if camera.corrects_attenuation:
         # Sorenson's correction: exact for activity spread evenly along the ray.
         path = -np.log(transmission) + 1e-3
         counts = counts * path / -np.expm1(-path)
-    volume = _osem(counts) if site.reconstruction == "osem" else _filtered_backprojection(counts)
+    volume = _osem(counts) if camera.reconstruction == "osem" else _filtered_backprojection(counts)
     bins = counts.shape[1]
-    return _butterworth(volume.reshape(bins, bins, -1), site) * _inside_bore(bins)[..., None]
+    return _butterworth(volume.reshape(bins, bins, -1), camera) * _inside_bore(bins)[..., None]
 
 
 def _filtered_backprojection(counts: np.ndarray) -> np.ndarray:
@@ -68,12 +68,12 @@ def _inside_bore(bins: int) -> np.ndarray:
     return np.hypot(*(np.indices((bins, bins)) - middle)) <= middle
 
 
-def _butterworth(volume: np.ndarray, site: Site) -> np.ndarray:
+def _butterworth(volume: np.ndarray, camera: Camera) -> np.ndarray:
     margin = 4  # Keeps the neck from wrapping round onto the vertex.
     padded = np.pad(volume, ((0, 0), (0, 0), (margin, margin)), mode="edge")
-    voxel_cm = site.voxel_mm / 10
+    voxel_cm = camera.voxel_mm / 10
     across = fft.fftfreq(padded.shape[0], voxel_cm)
     x, y, z = np.ix_(across, across, fft.rfftfreq(padded.shape[2], voxel_cm))
-    relative = np.sqrt(x**2 + y**2 + z**2, dtype=np.float32) / site.cutoff_per_cm
+    relative = np.sqrt(x**2 + y**2 + z**2, dtype=np.float32) / camera.cutoff_per_cm
     spectrum = fft.rfftn(padded) / np.sqrt(1 + relative**_BUTTERWORTH_POWER)
     return fft.irfftn(spectrum, padded.shape)[..., margin:-margin]

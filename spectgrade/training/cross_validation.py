@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 import torch
+from scipy import stats
 
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.config import Config
@@ -26,6 +27,7 @@ from spectgrade.model.norms import Norms
 from spectgrade.model.results import ScanResult
 from spectgrade.model.saliency import saliency_map
 from spectgrade.networks.grader import Grader
+from spectgrade.ordinal.roc import expected_grade
 from spectgrade.storage.files import fingerprint, write_bytes, write_json
 from spectgrade.tasks import Progress
 from spectgrade.training.fitting import fit_network
@@ -33,6 +35,7 @@ from spectgrade.training.history import History
 from spectgrade.training.samples import Samples
 
 _MAPPED_PER_GRADE = 12
+_CHANCE_LEVEL = 0.01
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class CrossValidation:
                 norms=Norms.fit([cohort.scans[index] for index in one_each]),
                 normal=fingerprint(normal_path(self.folder).read_bytes()),
                 weights=list(map(fingerprint, self._weights)),
+                beats_chance=self._beats_chance(),
             )
         )
 
@@ -125,6 +129,14 @@ class CrossValidation:
         )
         write_json(self._history_path(fold), history.points)
         write_bytes(weights_path(self.folder, fold), weights_of(network))
+
+    def _beats_chance(self) -> bool:
+        """Whether the out-of-fold scores rise with the labels, over one scan per patient."""
+        rows = self.cohort.one_per_patient
+        scores, ranks = expected_grade(np.exp(self._log_q[rows])), self.cohort.ranks[rows]
+        if not (np.ptp(scores) and np.ptp(ranks)):
+            return False
+        return bool(stats.spearmanr(scores, ranks, alternative="greater").pvalue < _CHANCE_LEVEL)
 
     def _calibrate(self, rows: np.ndarray) -> Calibration:
         return Calibration.fit(

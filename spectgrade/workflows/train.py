@@ -8,6 +8,7 @@ import tomli_w
 
 from spectgrade.cohort.folds import assign_folds
 from spectgrade.cohort.labelled_folder import LabelledFolder
+from spectgrade.cohort.steering import Steering
 from spectgrade.config_files import load_config
 from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.model.manifest import MANIFEST_NAME, write_manifest
@@ -34,6 +35,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
     scale: str | Sequence[str] | None = None,
     convention: str | None = None,
+    alignment: str = "auto",
+    nudges: StrPath | None = None,
     seed: int | None = None,
     device: str = "auto",
     overwrite: bool = False,
@@ -50,6 +53,7 @@ def train(
         settings: Changes to the config, such as `{"training.epochs": 80}`.
         scale: The grades' names from normal upward, unless they are the usual four.
         convention: "radiological" or "neurological", for files that do not record their sides.
+        alignment, nudges: As for `grade`.
         seed: Replaces the config's `training.seed`.
 
     >>> metrics = spectgrade.train("scans", "new-model", config="quick")
@@ -60,7 +64,7 @@ def train(
         check_seed(seed)
         settings = {**(settings or {}), "training.seed": seed}
     recipe, chosen_device = load_config(config, settings), choose_device(device)
-    source = LabelledFolder.open(data, labels, scale, convention)
+    source = LabelledFolder.open(data, labels, scale, convention, Steering.read(alignment, nudges))
     # Settings that only their users can judge are tried now, not after the scans are read.
     cost_matrix(recipe.grading.costs or None, len(source.scale))
     frontier_distribution(recipe.rebalancing.frontier, recipe.rebalancing.quantiles)
@@ -77,7 +81,8 @@ def train(
         write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
         run.train(progress)
         manifest = run.manifest()
-        for note in filter(None, [manifest.interval_note, manifest.norms.shortage]):
+        notes = [manifest.interval_note, manifest.norms.shortage, manifest.chance_warning]
+        for note in filter(None, notes):
             log.warning(note)
         metrics = report_training(run, manifest)
         write_manifest(folder.path, manifest)

@@ -8,15 +8,15 @@ from scipy import ndimage
 from sklearn.linear_model import LinearRegression
 
 from spectgrade.alignment import aligning
-from spectgrade.alignment.placement import striatal_distance_mm
-from spectgrade.alignment.template import head_template, striatum_template
+from spectgrade.alignment.record import striatal_distance_mm
+from spectgrade.alignment.templates import head_template, striatum_template
 from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.geometry.volume import Volume, sample, smoothed
 from spectgrade.readers.nifti import read_nifti
+from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
-from spectgrade.simulation.sites import SITES
 from tests.dicom_files import write_multiframe, write_slices
 from tests.helpers import measure, read, scans_of
 
@@ -40,7 +40,7 @@ def test_templates_are_symmetric(template):
 def test_native_scans_of_every_grade_and_site(grade):
     rng = np.random.default_rng(grade)
     (patient,) = draw_patients(np.eye(4, dtype=int)[grade], rng)
-    scan, pose = examine(patient, SITES[grade], rng, native=True)
+    scan, pose = examine(patient, NAMED_CAMERAS[grade], rng, native=True)
     found = align(replace(scan, voxels=scan.voxels.astype(np.float32))).pose
     assert striatal_distance_mm(found, pose.matrix) < 4
 

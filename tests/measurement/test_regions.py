@@ -6,7 +6,6 @@ from spectgrade.config import Preprocessing
 from spectgrade.geometry.atlas import reference_region, striatal_regions
 from spectgrade.geometry.mni import MNI_SHAPE, mni_coordinates
 from spectgrade.measurement.crop import crop_striatum
-from spectgrade.measurement.methods import fixed_binding_ratios
 
 RELEASED_REGIONS = {
     "caudate_right": (431, 13.39, 10.69, 10.22),

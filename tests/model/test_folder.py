@@ -11,7 +11,6 @@ from spectgrade import SpectgradeError
 from spectgrade.config_files import load_config
 from spectgrade.geometry.atlas import striatal_regions
 from spectgrade.measurement.crop import crop_striatum
-from spectgrade.measurement.methods import fixed_binding_ratios
 from spectgrade.model.manifest import read_manifest
 from tests.helpers import measure, scans_of
 

@@ -10,8 +10,8 @@ import SimpleITK as sitk  # noqa: N813
 
 import spectgrade
 from spectgrade import Model, SpectgradeError
-from spectgrade.alignment import registration
-from spectgrade.alignment.placement import striatal_distance_mm
+from spectgrade.alignment.format_1 import registration
+from spectgrade.alignment.record import striatal_distance_mm
 from spectgrade.measurement import pipeline
 from spectgrade.model.stored import StoredModel
 from spectgrade.readers.record import Identity

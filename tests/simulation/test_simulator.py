@@ -8,13 +8,12 @@ from scipy import ndimage
 import spectgrade
 from spectgrade.geometry.atlas import reference_region
 from spectgrade.geometry.mni import resample_to_mni
-from spectgrade.measurement.methods import fixed_binding_ratios
+from spectgrade.simulation.acquisition import acquire, scanner_grid
 from spectgrade.simulation.anatomy import Phantom
-from spectgrade.simulation.camera import acquire, scanner_grid
+from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients, published_mix
 from spectgrade.simulation.examination import examine
 from spectgrade.simulation.reconstruction import reconstruct
-from spectgrade.simulation.sites import SITES
 from tests.helpers import read_rows
 
 
@@ -31,24 +30,26 @@ def test_the_reader_confuses_only_adjacent_grades(seed):
     assert 0.07 <= spectgrade.ordinal_metrics(labels, true, n_grades=4)["amae"] <= 0.10
 
 
-@pytest.mark.parametrize("site", SITES, ids=lambda site: site.name)
-def test_a_point_source_is_reconstructed_in_place_at_spect_resolution(site):
-    activity = np.zeros(scanner_grid(site)[0], np.float32)
+@pytest.mark.parametrize("camera", NAMED_CAMERAS, ids=lambda camera: camera.site)
+def test_a_point_source_is_reconstructed_in_place_at_spect_resolution(camera):
+    activity = np.zeros(scanner_grid(camera)[0], np.float32)
     activity[22, 40, 17] = 1
-    counts, transmission = acquire(Phantom(activity, 0 * activity), site, np.random.default_rng(0))
-    image = reconstruct(counts, transmission, site)
+    counts, transmission = acquire(
+        Phantom(activity, 0 * activity), camera, np.random.default_rng(0)
+    )
+    image = reconstruct(counts, transmission, camera)
     assert np.unravel_index(image.argmax(), image.shape) == (22, 40, 17)
     profile = ndimage.zoom(image[:, 40, 17], 10)
-    assert 8 <= (profile > profile.max() / 2).sum() * site.voxel_mm / 10 <= 15
+    assert 8 <= (profile > profile.max() / 2).sum() * camera.voxel_mm / 10 <= 15
 
 
 def test_attenuation_dims_the_centre_unless_corrected():
-    site = replace(SITES[1], scatter_share=0, counts=1e9)
-    x, y, _ = np.indices(scanner_grid(site)[0]) - 34
+    camera = replace(NAMED_CAMERAS[1], scatter_share=0, counts=1e9)
+    x, y, _ = np.indices(scanner_grid(camera)[0]) - 34
     cylinder = (np.hypot(x, y) < 22).astype(np.float32)
-    data = acquire(Phantom(cylinder, cylinder), site, np.random.default_rng(0))
-    corrected = reconstruct(*data, site)
-    plain = reconstruct(*data, replace(site, corrects_attenuation=False))
+    data = acquire(Phantom(cylinder, cylinder), camera, np.random.default_rng(0))
+    corrected = reconstruct(*data, camera)
+    plain = reconstruct(*data, replace(camera, corrects_attenuation=False))
     assert corrected[34, 34, 25] / corrected[34, 51, 25] == pytest.approx(1, abs=0.05)
     assert plain[34, 34, 25] / plain[34, 51, 25] < 0.85
 
@@ -59,7 +60,7 @@ def test_the_recorded_pose_finds_the_lesion_on_its_side(native, side):
     rng = np.random.default_rng(1)
     (patient,) = draw_patients([1, 0, 0, 0], rng)
     patient.binding[side]["posterior_putamen"] = 0
-    scan, pose = examine(patient, SITES[0], rng, native=native)
+    scan, pose = examine(patient, NAMED_CAMERAS[0], rng, native=native)
     aligned = resample_to_mni(replace(scan, voxels=scan.voxels.astype(float)), pose.matrix)
     ratios = fixed_binding_ratios(aligned / np.nanmean(aligned[reference_region()]))
     assert min(ratios, key=ratios.get) == f"posterior_putamen_{side}"

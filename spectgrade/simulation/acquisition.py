@@ -7,39 +7,38 @@ from scipy import ndimage, sparse
 
 from spectgrade.geometry.shapes import FWHM_PER_SD, pose_matrix
 from spectgrade.simulation.anatomy import Phantom
-from spectgrade.simulation.sites import Site
+from spectgrade.simulation.cameras import BORE_MM, Camera
 
 VIEWS = 60
-_BORE_MM = 270
 _ATTENUATION_PER_MM = 0.011
 _SCATTER_SD_MM = 28
 # Resolution worsens with distance: these scale the blur from the far side to the detector.
 _BLUR_BY_DEPTH = (1.3, 1.0, 0.7)
 
 
-def scanner_grid(site: Site) -> tuple[tuple[int, int, int], np.ndarray]:
-    """The shape and affine of a site's reconstructions, centred on the origin."""
-    bins = round(_BORE_MM / site.voxel_mm)
-    shape = (bins, bins, round(site.axial_mm / site.voxel_mm))
-    corner = -(np.array(shape) - 1) / 2 * site.voxel_mm
-    return shape, pose_matrix(corner, stretch=[site.voxel_mm] * 3)
+def scanner_grid(camera: Camera) -> tuple[tuple[int, int, int], np.ndarray]:
+    """The shape and affine of a camera's reconstructions, centred on the origin."""
+    bins = round(BORE_MM / camera.voxel_mm)
+    shape = (bins, bins, round(camera.axial_mm / camera.voxel_mm))
+    corner = -(np.array(shape) - 1) / 2 * camera.voxel_mm
+    return shape, pose_matrix(corner, stretch=[camera.voxel_mm] * 3)
 
 
 def acquire(
-    phantom: Phantom, site: Site, rng: np.random.Generator
+    phantom: Phantom, camera: Camera, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Poisson counts, and the share of photons that would cross the whole head along each ray."""
     activity = _first_quarter_turn(phantom.activity)
-    passes = np.exp(_first_quarter_turn(phantom.tissue) * -(_ATTENUATION_PER_MM * site.voxel_mm))
-    blur_sd = site.collimator_fwhm_mm * rng.uniform(0.92, 1.15) / FWHM_PER_SD / site.voxel_mm
+    passes = np.exp(_first_quarter_turn(phantom.tissue) * -(_ATTENUATION_PER_MM * camera.voxel_mm))
+    blur_sd = camera.collimator_fwhm_mm * rng.uniform(0.92, 1.15) / FWHM_PER_SD / camera.voxel_mm
     quarters = []
     for _ in range(4):
         quarters.append(_project(activity, passes, blur_sd))
         # On a square grid, the next quarter turn needs no interpolation.
         activity, passes = (frames.swapaxes(1, 2)[:, :, ::-1] for frames in (activity, passes))
     primary, transmission = (np.concatenate(parts) for parts in zip(*quarters, strict=True))
-    expected = primary + site.scatter_share * _blur(primary, _SCATTER_SD_MM / site.voxel_mm)
-    expected *= site.counts * rng.lognormal(0, 0.18) / expected.sum()
+    expected = primary + camera.scatter_share * _blur(primary, _SCATTER_SD_MM / camera.voxel_mm)
+    expected *= camera.counts * rng.lognormal(0, 0.18) / expected.sum()
     return rng.poisson(expected).astype(np.float32), transmission
 
 

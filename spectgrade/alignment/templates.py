@@ -1,28 +1,24 @@
-"""The symmetric template that scans are aligned to, generated from shapes in MNI millimetres.
+"""The symmetric templates that scans are aligned to, generated from shapes in MNI millimetres.
 
-It is not one picture but a sum of parts, whose weights are fitted to each scan. A striatum that
-has lost its putamen is thus matched to a template that has lost it too, instead of being dragged
-toward a normal shape; and a scan without attenuation correction to a template with a dim core.
+Stored models rely on them staying as they are.
 """
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize
+from scipy import special
 
-from spectgrade.geometry.atlas import CAUDATE_BODY, CAUDATE_HEAD, PUTAMEN_PARTS
+from spectgrade.alignment.weighted_parts import Template
+from spectgrade.geometry.atlas import CAUDATE_BODY, CAUDATE_HEAD, PUTAMEN_PARTS, VISIBLE_CAUDATE
 from spectgrade.geometry.mni import mni_coordinates
 from spectgrade.geometry.shapes import Ellipsoid, pose_matrix
-from spectgrade.geometry.volume import Volume, sample_points, smoothed
+from spectgrade.geometry.volume import Volume, smoothed
 
 HEAD_CENTRE = (0, -14, 5)
 STRIATUM_CENTRE = (0, 6, 3)
 _PAINTING_MM = 4
-_LEAST_SEEN = 0.2
-# Keeps the fit solvable when a part is out of view.
-_RIDGE = 1e-10
 
 _SCALP = Ellipsoid((0, -15, 2), (86, 106, 91), (-11, 0, 0))
 _SKULL = Ellipsoid((0, -16, 8), (78, 97, 77), (-9, 0, 0))
@@ -42,72 +38,6 @@ _ACCUMBENS = Ellipsoid((12, 14, -5), (6, 8, 5.5))
 STRIATAL_ZONE = Ellipsoid((20, 4, 4), (26, 36, 26))
 
 
-@dataclass(frozen=True)
-class Fit:
-    weights: np.ndarray
-    explained: float
-    """The share of the scan's variance that the weighted template accounts for."""
-
-
-@dataclass(frozen=True)
-class Template:
-    parts: np.ndarray
-    """Images on one lattice, along the first axis."""
-    usual_weights: np.ndarray
-    affine: np.ndarray
-    mask: np.ndarray
-    """Where a scan can be expected to resemble it."""
-    slopes: np.ndarray
-    """Each part's gradient per millimetre inside the mask, shaped (part, 3, point)."""
-
-    def picture(self, weights: np.ndarray) -> np.ndarray:
-        return np.tensordot(weights, self.parts, 1).astype(np.float32)
-
-    def fit(self, view: Volume, pose: np.ndarray) -> Fit:
-        return self._fit(sample_points(view, pose, self.points))[0]
-
-    def drift(self, view: Volume, motions: np.ndarray) -> tuple[Fit, np.ndarray]:
-        """The fit where the template lies, and how much of each motion would improve it most.
-
-        `motions` are displacements of the points, shaped (motion, 3, point). The amounts are one
-        Gauss-Newton step: about right up to the template's resolution, and too low beyond it.
-        """
-        samples = sample_points(view, np.eye(4), self.points)
-        fit, _ = self._fit(samples)
-        if not fit.explained > 0:
-            return fit, np.full(len(motions), np.inf)
-        slope = np.tensordot(fit.weights, self.slopes, 1)
-        return fit, self._fit(samples, *-(motions * slope).sum(axis=1))[1]
-
-    def _fit(self, samples: np.ndarray, *effects: np.ndarray) -> tuple[Fit, np.ndarray]:
-        """Least squares with a free offset. The parts' weights may not be negative; effects may."""
-        rows, seen = np.vstack([*effects, self._parts_inside, samples]), np.isfinite(samples)
-        rows = rows if seen.all() else rows.compress(seen, axis=1)
-        if seen.mean() < _LEAST_SEEN or not np.ptp(rows[-1]) > 0:
-            return Fit(self.usual_weights, 0.0), np.zeros(len(effects))
-        rows -= rows.mean(axis=1, keepdims=True)
-        # With rows·rowsᵀ = RᵀR, min ‖R·(amounts, weights, -1)‖ is the same problem in a few rows.
-        products = rows @ rows.T
-        ridge = np.diag(_RIDGE * (products.diagonal() + _RIDGE))
-        triangle = np.linalg.cholesky(products + ridge).T
-        free = len(effects)
-        of_effects, of_parts, of_samples = triangle[:, :free], triangle[:, free:-1], triangle[:, -1]
-        # The effects can cancel the first rows whatever the weights are, so the rest set those.
-        weights, miss = optimize.nnls(of_parts[free:], of_samples[free:])
-        left_over = of_samples[:free] - of_parts[:free] @ weights
-        amounts = np.linalg.solve(of_effects[:free], left_over)
-        return Fit(weights, float(1 - miss**2 / products[-1, -1])), amounts
-
-    @cached_property
-    def points(self) -> np.ndarray:
-        """The mask's points in MNI millimetres, shaped (3, point)."""
-        return self.affine[:3, :3] @ self.mask.nonzero() + self.affine[:3, 3:]
-
-    @cached_property
-    def _parts_inside(self) -> np.ndarray:
-        return np.ascontiguousarray(self.parts[:, self.mask], float)
-
-
 class _Lattice:
     def __init__(self, limits: tuple[tuple[int, int], ...], step_mm: int, fwhm_mm: float) -> None:
         axes = [np.arange(low, high + 1, step_mm, dtype=np.float32) for low, high in limits]
@@ -123,12 +53,15 @@ class _Lattice:
         depths = [(1 - self.radius(shape)) * min(shape.radii) / self._step_mm for shape in shapes]
         return np.clip(0.5 + np.max(depths, axis=0), 0, 1)
 
+    def blur(self, image: np.ndarray, fwhm_mm: float) -> np.ndarray:
+        return smoothed(Volume(image, pose_matrix(stretch=[self._step_mm] * 3)), fwhm_mm).voxels
+
     def template(
         self, parts: list[tuple[np.ndarray, float]], mask: np.ndarray, mm: int
     ) -> Template:
         every = (slice(None, None, mm // self._step_mm),) * 3
-        grid, kept = pose_matrix(stretch=[self._step_mm] * 3), mask[every]
-        images = [smoothed(Volume(image, grid), self._fwhm_mm).voxels for image, _ in parts]
+        kept = mask[every]
+        images = [self.blur(image, self._fwhm_mm) for image, _ in parts]
         slopes = [[way[every][kept] for way in np.gradient(one, self._step_mm)] for one in images]
         return Template(
             np.array([image[every] for image in images], np.float32),
@@ -146,6 +79,19 @@ def striatal_zone() -> np.ndarray:
     return STRIATAL_ZONE.contains(np.stack([abs(x), y, z]))
 
 
+def around_head() -> np.ndarray:
+    """The air beside and above the cranium, clear of the scalp's blur, on the MNI grid."""
+    points = mni_coordinates()
+    radius = _SCALP.radius(points)
+    return (radius > 1.2) & (radius < 1.3) & (points[2] > 0)
+
+
+def about_striatum(shift: ArrayLike, degrees: ArrayLike) -> np.ndarray:
+    """A turn about the striatum's centre, and then a shift."""
+    back = pose_matrix(np.add(STRIATUM_CENTRE, shift), degrees)
+    return back @ pose_matrix(np.negative(STRIATUM_CENTRE))
+
+
 def about_head(**change: ArrayLike) -> np.ndarray:
     """A turn or a stretch that leaves the head's centre in place."""
     return pose_matrix(HEAD_CENTRE, **change) @ pose_matrix(np.negative(HEAD_CENTRE))
@@ -160,6 +106,27 @@ def rough_head_template() -> Template:
 def head_template(*, scalp_optional: bool = False) -> Template:
     """With the scalp optional, the brain's edge may be taken for the head's, or the reverse."""
     return _head(8, 14, with_striatum=False, scalp_optional=scalp_optional)
+
+
+@cache
+def outline_template(*, scalp_optional: bool = False) -> Template:
+    """`head_template` at half of its points, which is as good and twice as fast."""
+    whole = head_template(scalp_optional=scalp_optional)
+    _, y, z = np.indices(whole.mask.shape)  # Not x, so that it stays symmetric.
+    mask = whole.mask & ((y + z) % 2 == 0)
+    return replace(whole, mask=mask, slopes=whole.slopes[..., mask[whole.mask]])
+
+
+@cache
+def brain_template(*, rough: bool = False) -> Template:
+    """For a scan that was masked to the brain."""
+    whole = outline_template(scalp_optional=True)
+    if rough:
+        whole = _head(12, 20, with_striatum=True, scalp_optional=True)
+    kept = [0, 4, 5, 6]
+    return Template(
+        whole.parts[kept], whole.usual_weights[kept], whole.affine, whole.mask, whole.slopes[kept]
+    )
 
 
 def _head(
@@ -199,3 +166,33 @@ def striatum_template(*, sides_alike: bool = False) -> Template:
     parts = [(stage * side, 1.0) for stage in stages for side in sides]
     parts += [(lattice.paint(*_DIENCEPHALON), 0.3), (-lattice.paint(*_VENTRICLES), 0.6)]
     return lattice.template(parts, lattice.radius(STRIATAL_ZONE) < 1, _PAINTING_MM)
+
+
+@cache
+def following_template() -> Template:
+    lattice = _Lattice(((-48, 48), (-36, 44), (-26, 34)), 2, fwhm_mm=10)
+    x, y, _ = lattice.points
+    caudate = np.maximum(lattice.paint(VISIBLE_CAUDATE), 0.4 * lattice.paint(CAUDATE_BODY))
+    putamen = lattice.paint(*PUTAMEN_PARTS)
+    front = putamen * np.interp(y, (0, 14), (0, 1))
+    most = putamen * np.interp(y, (-12, 4), (0, 1))
+    # Loss moves from the back to the front, so no part has a putamen's tail without its head.
+    stages = [caudate, *(part + 0.9 * caudate for part in (front, most, putamen))]
+    sharp = [stage * side for stage in stages for side in (x < 0, x > 0)]
+    # Each also comes blurred, or a camera's resolution would pass for a displacement.
+    parts = [(part, 0.25) for one in sharp for part in (one, lattice.blur(one, 15))]
+    parts += [(lattice.paint(*_DIENCEPHALON), 0.3), (-lattice.paint(*_VENTRICLES), 0.6)]
+    return lattice.template(parts, lattice.radius(STRIATAL_ZONE) < 0.9, _PAINTING_MM)
+
+
+def caudate_share() -> np.ndarray:
+    """For each point of `following_template`, how far it goes with the caudate, from 0 to 1."""
+    x, y, z = following_template().points
+    points = np.stack([abs(x), y, z])
+
+    def distance_mm(*shapes: Ellipsoid) -> np.ndarray:
+        return np.min([(one.radius(points) - 1) * min(one.radii) for one in shapes], axis=0)
+
+    return special.expit(
+        (distance_mm(*PUTAMEN_PARTS) - distance_mm(VISIBLE_CAUDATE, CAUDATE_BODY)) / 5
+    )

@@ -9,17 +9,17 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from spectgrade.alignment.optimiser import Search, improve_pose
+from spectgrade.alignment.format_1.optimiser import Search, improve_pose
 from spectgrade.alignment.smoothing import SmoothedScan
-from spectgrade.alignment.template import (
+from spectgrade.alignment.templates import (
     HEAD_CENTRE,
     STRIATUM_CENTRE,
-    Template,
     about_head,
     head_template,
     rough_head_template,
     striatum_template,
 )
+from spectgrade.alignment.weighted_parts import Template
 from spectgrade.errors import ScanError
 from spectgrade.geometry.shapes import pose_matrix, pose_sizes, turn_degrees
 from spectgrade.geometry.volume import Volume, smoothed
