@@ -14,6 +14,7 @@ IDENTITY_TAGS = (
     *("Manufacturer", "ManufacturerModelName", "ConvolutionKernel", "ReconstructionMethod"),
     "ImageID",
 )
+_UNITS_PER_YEAR = {"": 1, "Y": 1, "M": 12, "W": 365.25 / 7, "D": 365.25}
 
 
 def read_header(dataset: "Dataset") -> Header:
@@ -51,8 +52,8 @@ def _date(dataset: "Dataset", keyword: str) -> date | None:
 
 def _age(dataset: "Dataset") -> float | None:
     born, scanned = _date(dataset, "PatientBirthDate"), _date(dataset, "StudyDate")
-    if stated := re.fullmatch(r"(\d{1,3})Y", _text(dataset, "PatientAge")):
-        years = float(stated[1])
+    if stated := re.fullmatch(r"(\d{1,5}) ?([YMWD]?)", _text(dataset, "PatientAge").upper()):
+        years = round(int(stated[1]) / _UNITS_PER_YEAR[stated[2]], 1)
     elif born and scanned:
         years = (scanned - born).days // 365.25
     else:

@@ -1,5 +1,6 @@
 """Sorting DICOM files into series, from their headers alone."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ _TAGS = [
 ]
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 _DICOMDIR = "1.2.840.10008.1.3.10"
+_PET_CLASSES = [f"1.2.840.10008.5.1.4.1.1.{number}" for number in ("128", "128.1", "130")]
+_IMAGE_TYPE_TERM = re.compile(r"(?:RECON )?(?:GATED )?TOMO\b|WHOLE BODY|\w+")
 _PROJECTIONS = {"TOMO", "GATED TOMO"}
 _PLANAR = {"STATIC", "DYNAMIC", "GATED", "WHOLE BODY"}
 
@@ -38,7 +41,9 @@ def looks_like_dicom(path: Path) -> bool:
     with path.open("rb") as stream:
         start = stream.read(132)
     # Old files have no preamble, and begin at once with a tag of group 2 or 8.
-    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
+    little_endian = start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0"
+    big_endian = start[:3] == b"\0\x08\0" and start[4:6].isupper()
+    return start[128:] == b"DICM" or little_endian or big_endian
 
 
 def open_dicom(path: Path, **options: Any) -> "Dataset":
@@ -51,7 +56,7 @@ def survey_dicom(path: Path) -> DicomFile:
     try:
         header = open_dicom(path, stop_before_pixels=True, specific_tags=_TAGS)
         kind = image_type(header)
-        nuclear = header.get("Modality") == "NM" and not _is_screenshot(header)
+        nuclear = header.get("Modality") in ("NM", "PT") and not _is_screenshot(header)
         whole = nuclear and int(header.get("NumberOfFrames") or 1) > 1
         series = str(header.get("SeriesInstanceUID") or path.parent)
         return DicomFile(
@@ -62,16 +67,25 @@ def survey_dicom(path: Path) -> DicomFile:
             nuclear,
             read_identity(header),
         )
+    except MemoryError:
+        problem = "There is too little memory to read the DICOM header. Free some, and try again."
     except Exception:  # A bad header can make pydicom raise almost anything.
         problem = "The DICOM header is damaged. Export the scan again."
-        return DicomFile(path, (str(path),), "", problem, nuclear=True)
+    return DicomFile(path, (str(path),), "", problem, nuclear=True)
 
 
 def image_type(header: "Dataset") -> list[str]:
-    values = header.get("ImageType") or []
-    return [
-        str(value).strip().upper() for value in ([values] if isinstance(values, str) else values)
-    ]
+    """Its terms, also where they were written as one string, with whatever between them."""
+    values = header.get("ImageType") or ""
+    if isinstance(values, bytes):
+        values = values.decode("latin-1")
+    text = values if isinstance(values, str) else " ".join(map(str, values))
+    return _IMAGE_TYPE_TERM.findall(re.sub(r"[\W_]+", " ", text.upper()))
+
+
+def is_pet_object(header: "Dataset") -> bool:
+    """Some workstations store SPECT so, since more viewers can show it."""
+    return header.get("Modality") == "PT" or header.get("SOPClassUID") in _PET_CLASSES
 
 
 def _is_screenshot(header: "Dataset") -> bool:
@@ -84,21 +98,23 @@ def _is_screenshot(header: "Dataset") -> bool:
 def why_not_spect(header: "Dataset") -> str:
     """Empty for a SPECT volume."""
     kind, meta = image_type(header), getattr(header, "file_meta", {})
-    modality, content = header.get("Modality"), "".join(kind[2:3])
+    modality = header.get("Modality")
     if meta.get("MediaStorageSOPClassUID") == _DICOMDIR:
         found = "a DICOMDIR index"
-    elif not modality or (modality == "NM" and "Rows" not in header):
+    elif not modality or (modality in ("NM", "PT") and "Rows" not in header):
         return "The DICOM file is cut short or holds no image. Export the scan again."
     elif _is_screenshot(header):
         found = "a screenshot"
-    elif modality != "NM":
+    elif modality not in ("NM", "PT"):
         found = f"{modality} data"
-    elif content in _PROJECTIONS:
-        found = "raw projections"
-    elif content in _PLANAR:
-        found = "a planar image"
-    elif content != "RECON TOMO" or "TRANSMISSION" in kind:
-        found = f"an image of the type '{'/'.join(kind)}'"
-    else:
+    elif "RECON TOMO" in kind and "TRANSMISSION" not in kind:
         return ""
+    elif _PROJECTIONS.intersection(kind):
+        found = "raw projections"
+    elif is_pet_object(header) and "TRANSMISSION" not in kind:
+        return ""  # PET objects have no term for a reconstruction.
+    elif _PLANAR.intersection(kind):
+        found = "a planar image"
+    else:
+        found = f"an image of the type '{'/'.join(kind)}'"
     return f"This is {found}, not a SPECT volume. Export the reconstruction (RECON TOMO)."

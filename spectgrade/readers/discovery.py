@@ -1,42 +1,21 @@
 """Finding the scans among files and folders, and naming each."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Literal
 
 from spectgrade.errors import SpectgradeError, first_few
-from spectgrade.readers.dicom_series import DicomFile, looks_like_dicom, survey_dicom
-from spectgrade.readers.limits import unreadable_error
-from spectgrade.readers.record import Identity
+from spectgrade.readers.dicom_series import DicomFile
+from spectgrade.readers.scan_files import ScanFile, identify, unreadable_scan
 from spectgrade.storage.output import written_by
 
-_NIFTI = re.compile(r"(?is)(.*)\.(nii|hdr|img)(\.gz)?")
-_DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
 _OTHER_IMAGES = (".nrrd", ".mha", ".mhd", ".mnc", ".mgz", ".h33", ".hv", ".zip", ".bz2", ".zst")
 _BIDS_MRI_FOLDERS = {"anat", "func", "dwi", "fmap", "perf"}
-
-
-@dataclass(frozen=True)
-class ScanFile:
-    name: str
-    path: Path
-    """What it is named after: its file, or the folder of its slices."""
-    files: tuple[Path, ...]
-    kind: Literal["nifti", "dicom"] = "nifti"
-    problem: str = ""
-    """Why it will be refused, if that is known without reading its voxels."""
-    series: str = ""
-    identity: Identity = field(default_factory=Identity)
-
-    def stamp(self) -> list[object]:
-        """Changes when the files do, without reading them."""
-        found = [path.stat() for path in self.files if os.path.exists(path)]  # noqa: PTH110
-        return [self.name, *((status.st_size, status.st_mtime_ns) for status in found)]
+_BIDS_COPIES = ("derivatives", "sourcedata")
+_BIDS_MARKS = ("dataset_description.json", "participants.tsv")
 
 
 @dataclass(frozen=True)
@@ -65,6 +44,12 @@ def find_scans(sources: Sequence[Path]) -> Found:
                 skipped[scan.name + scan.series] = scan.problem
     if not scans:
         others = [f"{name}: {reason}" for name, reason in skipped.items()]
+        others += [
+            f"To read {source / name}, give that folder itself."
+            for source in sources
+            for name in _BIDS_COPIES
+            if os.path.isdir(source / name)  # noqa: PTH112
+        ]
         raise SpectgradeError(
             f"Found no scans in {', '.join(map(str, sources))}. Expected NIfTI, Analyze or "
             f"DICOM NM files. {first_few(others, 3, ' ')}".strip()
@@ -78,7 +63,7 @@ def _named_files(paths: list[Path]) -> list[tuple[ScanFile, bool]]:
     rows: dict[object, ScanFile] = {}
     series: dict[tuple[object, ...], list[DicomFile]] = defaultdict(list)
     for path in dict.fromkeys(paths):
-        scan = _identify(path, path.name) or ScanFile(path.name, path, (path,), problem=unknown)
+        scan = identify(path, path.name) or ScanFile(path.name, path, (path,), problem=unknown)
         if isinstance(scan, DicomFile):
             series[key := (path.parent, *scan.series)].append(scan)
             rows[key] = _series(path.parent, series[key])
@@ -95,7 +80,7 @@ def _in_folder(root: Path) -> list[tuple[ScanFile, bool]]:
         if not error and path.is_dir():
             entries.append((ScanFile(name, path, (), problem="This link makes a loop."), False))
             continue
-        scan = _unreadable(name, path, error) if error else _identify(path, name)
+        scan = unreadable_scan(name, path, error) if error else identify(path, name)
         if isinstance(scan, DicomFile):
             series[path.parent, *scan.series].append(scan)
         elif scan and path.parent.name in _BIDS_MRI_FOLDERS and path.name.startswith("sub-"):
@@ -120,44 +105,14 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[tuple[Path, OSError | None
     except OSError as error:
         yield folder, error
         return
+    has_participants = any(path.name.startswith("sub-") for path in folders)
+    if has_participants or any(path.name in _BIDS_MARKS for path in entries):
+        entries = [path for path in entries if path.name not in _BIDS_COPIES]
     for path in entries:
         if path not in folders:
             yield path, None
         elif not (path.name == "aligned" and written_by(folder, "grade", path.name)):
             yield from _walk(path, above | {real})
-
-
-def _identify(path: Path, name: str) -> ScanFile | DicomFile | None:
-    if parts := _NIFTI.fullmatch(path.name):
-        if parts[2].lower() == "nii":
-            return ScanFile(name, path, (path,))
-        header, image = (_sibling(path, parts[1], suffix) for suffix in ("hdr", "img"))
-        if header and image:
-            return ScanFile(name.removesuffix(path.name) + header.name, header, (header, image))
-    try:
-        if not path.is_file():
-            path.stat()  # A broken link is reported; a pipe or a device is never opened.
-        elif looks_like_dicom(path):
-            return survey_dicom(path)
-    except OSError as error:
-        return _unreadable(name, path, error)
-    if parts:
-        problem = "Half of a .hdr and .img pair is missing. Put both in one folder."
-    elif path.suffix.lower() in _DICOM_SUFFIXES:
-        problem = "The file is empty, damaged or not DICOM. Export it again."
-    else:
-        return None
-    return ScanFile(name, path, (path,), problem=problem)
-
-
-def _unreadable(name: str, path: Path, error: OSError) -> ScanFile:
-    return ScanFile(name, path, (path,), problem=str(unreadable_error(error)))
-
-
-def _sibling(path: Path, stem: str, suffix: str) -> Path | None:
-    endings = (suffix, f"{suffix}.gz", suffix.upper(), f"{suffix}.gz".upper())
-    candidates = (path.with_name(f"{stem}.{ending}") for ending in endings)
-    return next((candidate for candidate in candidates if candidate.exists()), None)
 
 
 def _series(root: Path, files: list[DicomFile]) -> ScanFile:

@@ -5,6 +5,7 @@ import SimpleITK as sitk  # noqa: N813
 
 from spectgrade.errors import ScanError
 from spectgrade.geometry.volume import Volume
+from spectgrade.readers.bare_arrays import is_bare_mni_array, placed_on_mni_grid
 from spectgrade.readers.dicom import LPS_TO_RAS
 from spectgrade.readers.laterality import Convention, settle_sides
 from spectgrade.readers.limits import check_affine, check_shape
@@ -27,6 +28,10 @@ def read_itk_image(image: sitk.Image, convention: Convention | None = None) -> R
     description = tags.get("descrip", "").encode(errors="replace")
     scan = RawScan(Volume(voxels, LPS_TO_RAS @ affine), Header(origin=marked_origin(description)))
     has_no_form = tags.get("qform_code") == tags.get("sform_code") == "0"
+    # ITK reads Analyze files too, and calls their NIfTI type 0.
+    has_no_form = has_no_form or tags.get("nifti_type") == "0"
+    if is_bare_mni_array(scan.volume, has_geometry=not has_no_form):
+        return placed_on_mni_grid(scan, convention)
     if has_no_form or SIDES_UNKNOWN_MARK in description:
         return settle_sides(scan, "the file that this was read from does not record it", convention)
     return scan
