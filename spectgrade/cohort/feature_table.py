@@ -11,7 +11,7 @@ import numpy as np
 from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
-from spectgrade.storage.cells import Row, Sheet
+from spectgrade.storage.cells import Row, Sheet, uncalculated_error
 from spectgrade.storage.sheets import read_sheets
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,16 @@ class FeatureTable:
 
 def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> FeatureTable:
     """Without a `scale`, the labels are numbers and sorting them gives it."""
-    even = [sheet.rows for sheet in read_sheets(path) if _has_even_rows(sheet)]
+    even = [sheet for sheet in read_sheets(path) if _has_even_rows(sheet)]
     if not even:
         raise SpectgradeError(f"{path} needs rows of equal length: features, then the label.")
     # Semicolons are tried after commas, and win: the commas are then decimal ones.
-    rows = _without_headings(even[-1], path)
+    sheet = even[-1]
+    if sheet.problem:
+        raise SpectgradeError(sheet.problem)
+    if formulas := [address for row in sheet.uncalculated.values() for address in row.values()]:
+        raise uncalculated_error(path, formulas[0])
+    rows = _without_headings(sheet.rows, path)
     features = np.array([[parse_number(cell) for cell in cells[:-1]] for _, cells in rows])
     if not np.isfinite(features).all():
         row, column = np.argwhere(~np.isfinite(features))[0]

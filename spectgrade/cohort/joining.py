@@ -1,19 +1,21 @@
 """Giving each scan its label, and accounting for every scan and label left over."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from spectgrade.cohort.findings import Finding
-from spectgrade.cohort.labels import Label
+from spectgrade.cohort.label import Label
 from spectgrade.cohort.matching import Fit, ScanIndex
+from spectgrade.cohort.patients import with_patients
+from spectgrade.cohort.sessions import match_rows, session_key
 from spectgrade.errors import first_few
+from spectgrade.readers.record import Identity
 from spectgrade.scale import Scale
 
 SYNTHETIC = "Synthetic scans are left out, since their parents would leak across folds."
 UNLABELLED = "No label names this scan."
-MISSING = "It has a label, but no scan has this name. Check the spelling, or remove the row."
+MISSING = "It has a label, but no scan has this name. Check the spelling, or add the scan."
 _NO_GRADE = "Its label has no grade."
 
 
@@ -21,18 +23,19 @@ def join_labels(
     scans: Sequence[str],
     labels: Sequence[Label],
     scale: Scale,
-    studies: Mapping[str, str] | None = None,
+    identities: Mapping[str, Identity] | None = None,
 ) -> tuple[dict[str, Label], list[Finding]]:
     """The usable label of each scan that has one, in the order of `scans`.
 
-    `studies` names the examination of any scan whose header does.
+    `identities` has what the scans' headers say of their patients and studies.
     """
     index = ScanIndex(scans)
     claims: dict[str, list[tuple[Fit, Label]]] = defaultdict(list)
-    owners = dict(studies or {})
+    row_folders = {}
     findings, disputed = [], set()
-    for label in labels:
-        match = index.match(label.scan)
+    for label, match in zip(labels, match_rows(labels, index), strict=True):
+        if not (match.scans or label.needs_scan):
+            continue
         if match.ambiguous:
             reason = (
                 f"{label.place} fits several scans ({first_few(match.scans, 3)}). "
@@ -48,13 +51,13 @@ def join_labels(
             findings.append(Finding(label.scan, "error", reason))
             disputed.update(match.scans)
         elif not match.scans:
-            name = label.scan or label.place
+            name = f"{label.scan} {label.session}".strip() if label.scan else label.place
             findings.append(_unusable(name, label, scale) or Finding(name, "refused", MISSING))
         else:
             for scan in match.scans:
                 claims[scan].append((match.fit, label))
-                if match.fit == Fit.CONTAINER:
-                    owners[scan] = match.scans[0]
+                if match.fit in (Fit.CONTAINER, Fit.SESSION):
+                    row_folders[scan] = match.scans[0]
     joined = {}
     for scan in scans:
         if not claims[scan]:
@@ -65,16 +68,18 @@ def join_labels(
         ):
             findings.append(problem)
         else:
-            patient = _patient(scan, claims[scan]) or owners.get(scan) or scan
-            joined[scan] = replace(_best(claims[scan]), patient=patient)
+            joined[scan] = replace(_best(claims[scan]), patient=_stated_patient(claims[scan]))
     used = {label.place for scan in scans for label in _closest(claims[scan])}
-    outfitted = {label.place: label for scan in scans for _, label in claims[scan]}
+    # A folder's row has found its scans, even if each of them has a row of its own.
+    outfitted = {
+        label.place: label for scan in scans for fit, label in claims[scan] if fit > Fit.SESSION
+    }
     findings += [
         Finding(label.scan, "refused", MISSING)
         for place, label in outfitted.items()
         if place not in used
     ]
-    return joined, findings
+    return with_patients(joined, row_folders, identities or {}, scale), findings
 
 
 def _rival(label: Label, scans: list[str], index: ScanIndex) -> str:
@@ -83,10 +88,9 @@ def _rival(label: Label, scans: list[str], index: ScanIndex) -> str:
     return "" if not others or set(others) & set(scans) else others[0]
 
 
-def _patient(scan: str, claims: list[tuple[Fit, Label]]) -> str:
-    """As a table states it, or else as a BIDS name does."""
-    stated = [label.patient for _, label in [(Fit.EXACT, _best(claims)), *claims]]
-    return next(filter(None, [*stated, *re.findall(r"(?<![^/])sub-[A-Za-z0-9]+", scan)]), "")
+def _stated_patient(claims: list[tuple[Fit, Label]]) -> str:
+    labels = [_best(claims), *(label for _, label in claims)]
+    return next((label.patient for label in labels if label.patient), "")
 
 
 def _closest(claims: list[tuple[Fit, Label]]) -> list[Label]:
@@ -100,11 +104,19 @@ def _best(claims: list[tuple[Fit, Label]]) -> Label:
 
 
 def _conflict(scan: str, claims: list[tuple[Fit, Label]]) -> Finding | None:
-    graded = [label for label in _closest(claims) if label.text]
-    if len({label.rank for label in graded}) < 2:
+    closest = [label for label in _closest(claims) if label.text or label.session]
+    # A visit without a grade must not be given that of another visit.
+    several_visits = len({session_key(label.session) for label in closest}) > 1
+    rivals = closest if several_visits else [label for label in closest if label.text]
+    if len({label.rank for label in rivals}) < 2:
         return None
-    both = " and ".join(f"'{label.text}' ({label.place})" for label in graded)
-    return Finding(scan, "error", f"It has the conflicting labels {both}. Keep one.")
+    both = " and ".join(f"'{label.text or 'n/a'}' ({label.place})" for label in rivals)
+    return Finding(
+        scan,
+        "error",
+        f"It has the conflicting labels {both}. If the rows are about different scans, name each "
+        "one's file in a 'scan' column. Otherwise correct the wrong grade.",
+    )
 
 
 def _unusable(scan: str, label: Label, scale: Scale) -> Finding | None:

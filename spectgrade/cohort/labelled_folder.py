@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from spectgrade.cohort.ages import with_bids_ages
 from spectgrade.cohort.checks import rare_grades, reversed_scale, telltale_sites, with_copies_noted
 from spectgrade.cohort.cohort import Cohort, Survey
 from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
 from spectgrade.cohort.joining import SYNTHETIC, join_labels
 from spectgrade.cohort.labels import find_table, labels_from_folders, read_labels
+from spectgrade.cohort.patients import unidentified_patients
 from spectgrade.cohort.steering import Steering
 from spectgrade.config import Preprocessing
 from spectgrade.measurement.pipeline import load_all
@@ -77,8 +79,10 @@ class LabelledFolder:
             labels = read_labels(self.table, self.scale)
         else:
             labels = labels_from_folders(self.folder, list(files), self.scale)
-        studies = {name: file.identity.study_uid for name, file in files.items()}
-        joined, findings = join_labels(list(files), labels, self.scale, studies)
+        identities = {name: file.identity for name, file in files.items()}
+        joined, findings = join_labels(list(files), labels, self.scale, identities)
+        joined = with_bids_ages(joined, self.folder)
+        findings += unidentified_patients(list(joined.values()))
         findings += [Finding(name, "skipped", reason) for name, reason in found.skipped.items()]
         return Survey(self.scale, [files[name] for name in joined], list(joined.values()), findings)
 

@@ -10,6 +10,9 @@ from enum import IntEnum
 _Parts = tuple[str, ...]
 
 _EXTENSION = re.compile(r"(\.(nii|hdr|img|dcm|ima))?(\.gz)?(?=#|$)")
+# PPMI's files are named like PPMI_3001_NM_Reconstructed_DaTSCAN_..._S1234_I5678.
+_PPMI_NAME = re.compile(r"ppmi_(\d+)_.*")
+_IMAGE_ID = re.compile(r".*_(i\d+)")
 
 
 class Fit(IntEnum):
@@ -17,10 +20,11 @@ class Fit(IntEnum):
 
     NONE = 0
     CONTAINER = 1
-    NUMBER = 2
-    PATH_END = 3
-    PATH = 4
-    EXACT = 5
+    SESSION = 2
+    NUMBER = 3
+    PATH_END = 4
+    PATH = 5
+    EXACT = 6
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,10 @@ class ScanIndex:
         self._ends: dict[_Parts, list[str]] = defaultdict(list)
         self._containers: dict[_Parts, dict[_Parts, list[str]]] = defaultdict(dict)
         self._numbers: dict[str, set[str]] = defaultdict(set)
+        self._participants: dict[str, set[str]] = defaultdict(set)
         self._container_paths: set[_Parts] = set()
         for scan in scans:
-            self._add(scan, _parts(scan))
+            self._add(scan, name_parts(scan))
 
     def _add(self, scan: str, parts: _Parts) -> None:
         self._whole[parts].append(scan)
@@ -50,14 +55,26 @@ class ScanIndex:
             self._container_paths.add(container)
             for end in _endings(container):
                 self._containers[end].setdefault(container, []).append(scan)
-        for part in parts:
+        for part in {*parts, *(container[-1] for container in _containers(parts))}:
             if number := _number(part):
                 self._numbers[number].add(part)
+            elif part.startswith("sub-") and (number := _number(part.removeprefix("sub-"))):
+                self._participants[number].add(part)
 
     def match(self, name: str) -> Match:
         if name in self._exact:
             return Match([name], Fit.EXACT)
-        parts = _parts(name)
+        parts = name_parts(name)
+        match = self._match(parts)
+        if match.scans or len(parts) != 1:
+            return match
+        # Tables often leave out BIDS's sub-, and the I of PPMI's image IDs.
+        bare = _number(parts[0]) or parts[0]
+        spellings = {f"sub-{parts[0]}", f"i{bare}", *self._participants.get(bare, ())}
+        found = [self._match((spelling,)) for spelling in sorted(spellings)]
+        return _any_of([match for match in found if match.scans], Fit.CONTAINER) or match
+
+    def _match(self, parts: _Parts) -> Match:
         # Spreadsheets drop the leading zeros of 007.
         respelled = self._numbers.get(_number(parts[0]), ()) if len(parts) == 1 else ()
         spellings = [(spelling,) for spelling in sorted(respelled)]
@@ -95,14 +112,14 @@ class ScanIndex:
         return None
 
 
-def _any_of(options: list[Match | None], fit: Fit) -> Match | None:
+def _any_of(options: Sequence[Match | None], fit: Fit) -> Match | None:
     if not (matches := list(filter(None, options))):
         return None
     scans = [scan for match in matches for scan in match.scans]
     return Match(scans, fit, len(matches) > 1 or matches[0].ambiguous)
 
 
-def _parts(name: str) -> _Parts:
+def name_parts(name: str) -> _Parts:
     plain = _EXTENSION.sub("", unicodedata.normalize("NFC", name).casefold())
     return tuple(part for part in re.split(r"[/\\]", plain) if part not in ("", ".", ".."))
 
@@ -112,13 +129,16 @@ def _endings(parts: _Parts) -> list[_Parts]:
 
 
 def _containers(parts: _Parts) -> list[_Parts]:
-    """The folders above a scan, what it is a series of, and its BIDS participant."""
+    """The folders above a scan, what it is a series of, and the patient or image in its name."""
     *folders, name = parts or ("",)
     containers = [parts[:depth] for depth in range(1, len(parts))]
     if "#" in name:
         containers.append((*folders, name.rpartition("#")[0]))
     if name.startswith("sub-") and (participant := name.partition("_")[0]) not in folders:
         containers.append((*folders, participant))
+    for pattern in (_PPMI_NAME, _IMAGE_ID):
+        if (named := pattern.fullmatch(name)) and named[1] not in folders:
+            containers.append((*folders, named[1]))
     return containers
 
 

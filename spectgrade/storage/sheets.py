@@ -1,12 +1,12 @@
 """The cells of a table file, however a spreadsheet or a person saved it."""
 
 import csv
-import io
 from collections.abc import Iterator
 from pathlib import Path
 
 from spectgrade.errors import SpectgradeError
-from spectgrade.storage.cells import Row, Sheet, clean_cell
+from spectgrade.storage.cells import Sheet
+from spectgrade.storage.delimited import read_delimited
 
 _MAX_BYTES = 64 * 2**20
 _DELIMITERS = ",;\t|"
@@ -49,9 +49,7 @@ def _decode(content: bytes, path: Path) -> str:
 
 
 def _delimited(text: str, delimiter: str, path: Path) -> Sheet:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = [Row(number, list(map(clean_cell, cells))) for number, cells in enumerate(reader, 1)]
+        return read_delimited(str(path), text, delimiter)
     except csv.Error as error:
         raise SpectgradeError(f"{path} is not a CSV table: {error}.") from error
-    return Sheet(str(path), [row for row in rows if any(row.cells)])

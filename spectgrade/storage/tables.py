@@ -3,11 +3,12 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 
 from spectgrade.errors import SpectgradeError, first_few
-from spectgrade.storage.cells import Row, Sheet
+from spectgrade.storage.cells import Row, Sheet, uncalculated_error
 from spectgrade.storage.sheets import read_sheets
 
 log = logging.getLogger(__name__)
@@ -28,21 +29,44 @@ class Record:
     """Counted from 1, as a spreadsheet shows it."""
     cells: dict[str, str]
     """By field name; other columns by their heading in lower case, letters and digits only."""
+    uncalculated: dict[str, SpectgradeError]
+    """For the cells that are only blank because nobody has calculated their formula."""
 
     def get(self, field: str) -> str:
         """The cell, or "" if it is absent or marks a missing value."""
+        if field in self.uncalculated:
+            raise self.uncalculated[field]
         cell = self.cells.get(field, "")
         return "" if cell.casefold() in _MISSING else cell
 
 
 def read_table(table: Table, required: Columns, optional: Columns) -> list[Record]:
     """The rows under the first row that has a heading for every required field."""
+    sheet = _sheet_from_header(table, required)
+    if sheet.problem:
+        raise SpectgradeError(sheet.problem)
+    fields = {**required, **optional}
+    header, rows = _split_header(sheet, required, fields)
+    positions = _field_positions(table, header, rows, fields)
+    used = {positions[field] for field in fields if field in positions}
+    for number, addresses in sheet.uncalculated.items():
+        if number > sheet.rows[0].number and (needed := used & addresses.keys()):
+            raise uncalculated_error(table, addresses[min(needed)])
+    headers = [header, sheet.rows[0].cells]
+    return [
+        _record(sheet, header, row, positions) for row in rows if not _is_filler(row.cells, headers)
+    ]
+
+
+def _sheet_from_header(table: Table, required: Columns) -> Sheet:
     widest: list[str] = []
-    found: list[list[Row]] = []
+    found: list[Sheet] = []
     for sheet in read_sheets(table) if isinstance(table, Path) else [table]:
         for index, row in enumerate(sheet.rows[:_HEADER_SEARCH_ROWS]):
             if all(_positions(row.cells, headings) for headings in required.values()):
-                found.append(sheet.rows[index:])
+                # A table of one column is the same with every delimiter.
+                if all(sheet.rows[index:] != other.rows for other in found):
+                    found.append(replace(sheet, rows=sheet.rows[index:]))
                 break
         if sheet.rows:
             widest = max(widest, sheet.rows[0].cells, key=len)
@@ -58,13 +82,31 @@ def read_table(table: Table, required: Columns, optional: Columns) -> list[Recor
         )
     if len(found) > 1:
         raise SpectgradeError(
-            f"{table} holds {len(found)} tables with such columns. Keep one, on a single sheet."
+            f"{table} holds {len(found)} tables with such columns. Put all their rows on one "
+            "sheet, or hide the sheets that are not meant."
         )
-    (_, header), *rows = found[0]
-    positions = _field_positions(table, header, rows, {**required, **optional})
-    return [
-        _record(table, header, row, positions) for row in rows if not _is_filler(row.cells, header)
-    ]
+    return found[0]
+
+
+def _split_header(sheet: Sheet, required: Columns, fields: Columns) -> tuple[list[str], list[Row]]:
+    """The headings take several rows if a required one is merged down through them."""
+    (_, header), *rows = sheet.rows
+    anchors = [_positions(header, headings)[0] for headings in required.values()]
+    known = {_key(heading) for headings in fields.values() for heading in headings}
+    while rows and rows[0].number in sheet.continued:
+        if not any(_cell(rows[0], at) == header[at] for at in anchors):
+            break
+        pairs = zip_longest(header, rows.pop(0).cells, fillvalue="")
+        header = [
+            upper if at in anchors else _joined_heading(upper, lower, known)
+            for at, (upper, lower) in enumerate(pairs)
+        ]
+    return header, rows
+
+
+def _joined_heading(upper: str, lower: str, known: set[str]) -> str:
+    readings = (f"{upper} {lower}".strip(), lower, upper)
+    return next((reading for reading in readings if _key(reading) in known), lower or upper)
 
 
 def _key(heading: str) -> str:
@@ -101,9 +143,9 @@ def _field_positions(
     return positions
 
 
-def _is_filler(row: list[str], header: list[str]) -> bool:
+def _is_filler(row: list[str], headers: list[list[str]]) -> bool:
     """A repeated header, a comment, a code fence or a spreadsheet's total."""
-    if row == header or _key(row[0]) in ("total", "grandtotal"):
+    if row in headers or _key(row[0]) in ("total", "grandtotal"):
         return True
     return row[0].startswith(("#", "```")) and not any(row[1:])
 
@@ -112,10 +154,19 @@ def _cell(row: Row, position: int) -> str:
     return row.cells[position] if position < len(row.cells) else ""
 
 
-def _record(table: Table, header: list[str], row: Row, positions: dict[str, int]) -> Record:
+def _record(table: Sheet, header: list[str], row: Row, positions: dict[str, int]) -> Record:
     if any(row.cells[len(header) :]):
         raise SpectgradeError(
             f"{table}, row {row.number}: expected {len(header)} cells, found {len(row.cells)}. "
             "Put quotes around a cell that contains the separator."
         )
-    return Record(row.number, {field: _cell(row, at) for field, at in positions.items()})
+    addresses = table.uncalculated.get(row.number, {})
+    return Record(
+        row.number,
+        {field: _cell(row, at) for field, at in positions.items()},
+        {
+            field: uncalculated_error(table, addresses[at])
+            for field, at in positions.items()
+            if at in addresses
+        },
+    )
