@@ -3,9 +3,13 @@ import csv
 import nibabel as nib
 import numpy as np
 
+from spectgrade.alignment.aligned_volume import AlignedVolume
 from spectgrade.config import Preprocessing
 from spectgrade.errors import ScanError
-from spectgrade.geometry.volume import reoriented
+from spectgrade.geometry.atlas import SIDES
+from spectgrade.geometry.mni import MNI_AFFINE
+from spectgrade.geometry.volume import Volume, reoriented
+from spectgrade.measurement.methods import REGIONS
 from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Refusal, Request
 from spectgrade.readers.discovery import find_scans
@@ -90,3 +94,23 @@ def measure(volume, **method):
     if isinstance(scan, Refusal):
         raise ScanError(scan.reason)
     return scan
+
+
+def on_grid(voxels):
+    return AlignedVolume(Volume(np.asfortranarray(voxels), MNI_AFFINE), np.eye(4))
+
+
+def fixed_binding_ratios(uptake):
+    means = REGIONS["fixed"].means(on_grid(uptake), {})
+    return {name: mean - 1 for name, mean in means.items()}
+
+
+def ratios_of(scan):
+    return [scan.sbr[f"{part}_{side}"] for part in ("caudate", "putamen") for side in SIDES]
+
+
+def complaints(volume):
+    try:
+        return " ".join(measure(volume).cautions)
+    except ScanError as error:
+        return str(error)

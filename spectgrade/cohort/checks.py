@@ -47,7 +47,10 @@ def with_copies_noted(cohort: Cohort) -> Cohort:
             reason = f"It is a duplicate image of {twin}. Both are kept in one fold."
             findings.append(Finding(name, "warning", reason))
         else:
-            reason = f"It is a duplicate image of {twin}, with a conflicting grade. Remove one."
+            reason = (
+                f"It is a duplicate image of {twin}, with a conflicting grade. Correct the wrong "
+                "grade, or replace the wrong file."
+            )
             findings.append(Finding(name, "error", reason))
         same_patient.add_edge(*(cohort.patients[[copy, original]]))
     names = dict(zip(cohort.patients, (label.patient for label in cohort.labels), strict=True))

@@ -4,18 +4,10 @@ import numpy as np
 import pytest
 
 import spectgrade
-from spectgrade.errors import ScanError
-from spectgrade.geometry.atlas import striatal_regions
+from spectgrade.geometry.atlas import following_regions
 from spectgrade.geometry.mni import mni_coordinates
 from spectgrade.geometry.shapes import pose_matrix
-from tests.helpers import measure, read, save, scans_of
-
-
-def complaints(volume):
-    try:
-        return " ".join(measure(volume).cautions)
-    except ScanError as error:
-        return str(error)
+from tests.helpers import complaints, read, save, scans_of
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +25,7 @@ def test_severe_scans_are_not_bad_scans(cohort):
         (lambda voxels: 0 * voxels + 7, "empty or constant"),
         (lambda voxels: voxels * (mni_coordinates()[2] > 0), "of the striatum has data"),
         (lambda voxels: voxels * (mni_coordinates()[2] < 28), "of the reference region has data"),
-        (lambda voxels: voxels + voxels.max() / 3, "offset"),
+        (lambda voxels: voxels + (voxels != 0) * voxels.max() / 3, "offset"),
         (lambda voxels: np.random.default_rng(0).random(voxels.shape, np.float32), "matches"),
     ],
 )
@@ -88,6 +80,6 @@ def test_the_real_scans_hottest_spot_is_its_left_caudate(model, real_data, tmp_p
     )
     voxels = read(tmp_path / "aligned/ge_datscan_native.nii.gz").voxels
     hottest = mni_coordinates().reshape(3, -1)[:, voxels.argmax()]
-    caudate = mni_coordinates()[:, striatal_regions()["caudate_left"]].T
+    caudate = mni_coordinates()[:, following_regions()["caudate_left"]].T
     assert np.linalg.norm(caudate - hottest, axis=1).min() <= 4
     assert result.sbr["caudate_left"] > result.sbr["caudate_right"]

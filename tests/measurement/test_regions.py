@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 
 from spectgrade.config import Preprocessing
-from spectgrade.geometry.atlas import reference_region, striatal_regions
+from spectgrade.geometry.atlas import following_regions, reference_region, striatal_regions
 from spectgrade.geometry.mni import MNI_SHAPE, mni_coordinates
 from spectgrade.measurement.crop import crop_striatum
+from tests.helpers import fixed_binding_ratios, on_grid
 
 RELEASED_REGIONS = {
     "caudate_right": (431, 13.39, 10.69, 10.22),
@@ -13,6 +14,7 @@ RELEASED_REGIONS = {
     "anterior_putamen_right": (444, 23.2, 8.69, -1.27),
     "posterior_putamen_right": (459, 28.21, -8.22, 2.6),
     "striatum_right": (1334, 21.75, 3.52, 3.77),
+    "following_caudate_right": (301, 13.32, 15.14, 3.57),
     "reference": (56747, 0.0, -26.04, 24.81),
 }
 
@@ -50,14 +52,15 @@ def test_sbr_is_the_excess_over_the_reference():
 )
 def test_the_crop_of_a_mirrored_scan_is_the_mirrored_crop(settings):
     volume, settings = np.random.default_rng(0).random(MNI_SHAPE), Preprocessing(**settings)
-    crop = crop_striatum(volume, settings)
+    crop = crop_striatum(on_grid(volume), 1, settings)
     assert crop.shape == settings.crop_shape
-    assert np.allclose(crop_striatum(volume[::-1], settings), crop[::-1])
+    assert np.allclose(crop_striatum(on_grid(volume[::-1]), 1, settings), crop[::-1])
 
 
 def test_the_regions_that_stored_models_name_never_change():
     """Voxel counts and centres, which unlike a checksum forgive a rounding at the very edge."""
     masks = striatal_regions() | {"reference": reference_region()}
+    masks["following_caudate_right"] = following_regions()["caudate_right"]
     for name, released in RELEASED_REGIONS.items():
         count, *centre = released
         assert masks[name].sum() == pytest.approx(count, abs=1)

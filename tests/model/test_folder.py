@@ -12,7 +12,7 @@ from spectgrade.config_files import load_config
 from spectgrade.geometry.atlas import striatal_regions
 from spectgrade.measurement.crop import crop_striatum
 from spectgrade.model.manifest import read_manifest
-from tests.helpers import measure, scans_of
+from tests.helpers import fixed_binding_ratios, measure, on_grid, scans_of
 
 
 def test_the_folder_describes_itself_and_holds_no_pickle(model):
@@ -51,9 +51,9 @@ def test_a_stored_format_1_model_gives_what_it_gave(left_lesion):
     scan = replace(
         measure(left_lesion[0]),
         method=method,
-        crop=crop_striatum(uptake, method),
+        crop=crop_striatum(on_grid(uptake), 1, method),
         sbr=fixed_binding_ratios(uptake),
-        technique={"noise": 0.04, "core": 0.9},
+        technique={"noise": 0.04, "core": 0.9, "air": 0.0},
     )
     result = spectgrade.Model.load(folder).grade(scan)
     assert result.probabilities == pytest.approx([0.08374, 0.31638, 0.47338, 0.12650], abs=1e-4)
