@@ -11,16 +11,20 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import foreign_scans
+import nibabel as nib
 import numpy as np
 import psutil
 
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.config import Preprocessing
+from spectgrade.geometry.volume import Volume
 from spectgrade.measurement import pipeline
-from spectgrade.measurement.scan import Request, Scan
+from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.readers.discovery import find_scans
-from spectgrade.simulation.cameras import Camera
+from spectgrade.readers.sources import as_source, read_source
+from spectgrade.simulation.cameras import NAMED_CAMERAS, Camera
 from spectgrade.simulation.cohort_files import write_cohort
 from spectgrade.simulation.disease import published_mix
 from spectgrade.tasks import silent
@@ -29,8 +33,9 @@ WORK = Path(sys.argv[1])
 # Each has its own training cohort. The design was chosen on cohorts with seeds above 100.
 SEEDS = (0, 1, 2)
 TEST_SEED = 12
-# Coarser and noisier than any of the simulator's sites, and without attenuation correction.
-UNSEEN_SITE = Camera("E", 4.8, 200, 9.5, 1.1e6, 0.24, False, "fbp", 0.50, 255)
+TEST_MIX = [250] * 4
+# Coarser and noisier than the named sites, and with no corrections: its binding is 25% lower.
+UNSEEN_SITE = Camera("E", 4.8, 200, 9.5, 1.1e6, 0.31, False, "fbp", 0.50, 255)
 
 
 def once(name: str, job) -> dict:
@@ -74,16 +79,31 @@ def cohort(name: str, per_grade: list[int], seed: int, **options) -> Path:
 
 def training_cohort(seed: int = 0, scans: int = 508) -> Path:
     first = {508: 11, 100: 16}[scans]
-    return cohort(f"training-{scans}-{seed}", published_mix(scans), first + 10 * seed)
+    name, mix = f"training-{scans}-{seed}", published_mix(scans)
+    return cohort(name, mix, first + 10 * seed, cameras=NAMED_CAMERAS)
 
 
 def test_cohort() -> Path:
-    return cohort("test", [500] * 4, TEST_SEED)
+    return cohort("test", TEST_MIX, TEST_SEED, cameras=NAMED_CAMERAS)
 
 
 def unseen_cohort() -> Path:
     """The test cohort's patients, scanned at another site."""
-    return cohort("unseen", [500] * 4, TEST_SEED, cameras=[UNSEEN_SITE])
+    return cohort("unseen", TEST_MIX, TEST_SEED, cameras=[UNSEEN_SITE])
+
+
+def varied_cohort(per_grade: int, *, native: bool) -> Path:
+    """Each scan has a random camera of its own."""
+    return cohort(f"varied-{per_grade}-{native}", [per_grade] * 4, 13, native=native)
+
+
+def foreign_cohort(name: str, per_grade: list[int], seed: int) -> Path:
+    once(name, lambda: foreign_scans.write_cohort(WORK / name, per_grade, seed))
+    return WORK / name
+
+
+def foreign_test_cohort() -> Path:
+    return foreign_cohort("foreign-test", [240, 140, 110, 110], 50)
 
 
 def training_run(seed: int = 0, scans: int = 508) -> tuple[Path, dict]:
@@ -129,6 +149,16 @@ def streamed(data: Path, settings: Preprocessing) -> Iterator[Scan]:
     """For crops that are too large to keep."""
     requests = [Request(file) for file in find_scans([data]).scans]
     return pipeline.load_all(requests, settings, "", silent, keep_uptake=True)
+
+
+def volume_of(path: Path) -> Volume:
+    volume = read_source(as_source(path)).volume
+    return Volume(volume.voxels.astype(np.float32), volume.affine)
+
+
+def measured(volume: Volume, settings: Preprocessing) -> Scan | Refusal:
+    image = nib.Nifti1Image(volume.voxels.astype(np.float32), volume.affine)
+    return pipeline.load(Request(as_source(image)), settings, keep_uptake=False)
 
 
 def rows(table: Path) -> list[dict[str, str]]:
