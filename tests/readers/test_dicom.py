@@ -1,22 +1,11 @@
-import nibabel as nib
-import numpy as np
 import pytest
 
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.errors import ScanError
-from spectgrade.geometry.volume import Volume
 from spectgrade.readers.discovery import find_scans
 from tests.dicom_files import item, write_multiframe, write_slices
 from tests.helpers import read, read_raw
-
-VOLUME = Volume(
-    np.arange(4 * 5 * 6.0).reshape(4, 5, 6), nib.affines.from_matvec(np.diag([2, 3, 4]), [7, 8, 9])
-)
-
-
-def assert_same(volume, voxels=VOLUME.voxels):
-    assert np.allclose(volume.voxels, voxels)
-    assert np.allclose(volume.affine, VOLUME.affine)
+from tests.readers.small_volume import VOLUME, assert_same
 
 
 @pytest.mark.parametrize("sign", [1, -1])
