@@ -1,6 +1,6 @@
 """Giving each scan its label, and accounting for every scan and label left over."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from spectgrade.cohort.findings import Finding
 from spectgrade.cohort.label import Label
 from spectgrade.cohort.matching import Fit, ScanIndex
 from spectgrade.cohort.patients import with_patients
-from spectgrade.cohort.sessions import match_rows, session_key
+from spectgrade.cohort.sessions import match_rows, scan_dates, session_key
 from spectgrade.errors import first_few
 from spectgrade.readers.record import Identity
 from spectgrade.scale import Scale
@@ -29,14 +29,18 @@ def join_labels(
 
     `identities` has what the scans' headers say of their patients and studies.
     """
-    index = ScanIndex(scans)
+    index, identities = ScanIndex(scans), identities or {}
+    visit_rows = Counter(label.scan for label in labels if label.session)
     claims: dict[str, list[tuple[Fit, Label]]] = defaultdict(list)
     row_folders = {}
     findings, disputed = [], set()
     for label, match in zip(labels, match_rows(labels, index), strict=True):
         if not (match.scans or label.needs_scan):
             continue
-        if match.ambiguous:
+        # A row about one visit must not label the scans of the patient's other visits.
+        unplaced_visit = label.session and match.fit == Fit.CONTAINER
+        days = len(scan_dates(match.scans, identities)) if unplaced_visit else 0
+        if match.ambiguous or days > visit_rows[label.scan]:
             reason = (
                 f"{label.place} fits several scans ({first_few(match.scans, 3)}). "
                 "Give the path with its folder and extension."
@@ -79,7 +83,7 @@ def join_labels(
         for place, label in outfitted.items()
         if place not in used
     ]
-    return with_patients(joined, row_folders, identities or {}, scale), findings
+    return with_patients(joined, row_folders, identities, scale), findings
 
 
 def _rival(label: Label, scans: list[str], index: ScanIndex) -> str:

@@ -23,6 +23,7 @@ _VISITS = r"ses-.*|session|visit|v(?=\d)|bl|sc|baseline|follow[ _-]?up|fu|year|m
 _DATE = r"(19|20)\d\d([_.-]?[01]\d[_.-]?[0-3]\d.*|[_.-][01]\d)"
 # A word with a long number, such as scan0042 or PPMI_3001, names one case and sorts nothing.
 _SORTING = re.compile(rf"(({_KINDS}|{_VISITS})[\W_]*\d{{0,2}}[\W_]*){{1,3}}|{_DATE}")
+_YEAR = re.compile(r"(19|20)\d\d")
 _SITE = re.compile(r"site|cent(re|er)|hospital|clinic|scanner|camera")
 
 
@@ -43,7 +44,9 @@ def patient_folders(
     largest: dict[_Folder, int] = defaultdict(int)
     for folder, size in sizes.items():
         largest[folder[:-1]] = max(largest[folder[:-1]], size)
-    numbered_children = Counter(folder[:-1] for folder in inside if _has_number(folder))
+    numbered_children = Counter(
+        folder[:-1] for folder in inside if _has_number(folder) and not _YEAR.fullmatch(folder[-1])
+    )
     patients: dict[str, str] = {}
     for folder in sorted(inside, key=len):
         if _has_number(folder):

@@ -1,12 +1,14 @@
 """Which scans a row means, when it may name a patient and one of their visits."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from spectgrade.cohort.label import Label
 from spectgrade.cohort.matching import Fit, Match, ScanIndex, name_parts
+from spectgrade.readers.record import Identity
 
 _BIDS_SESSION = re.compile(r"(?<![^/_])ses-([^/_.#]+)")
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?!\d)")
 _NO_MATCH = Match([], Fit.NONE)
 
 
@@ -22,6 +24,17 @@ def match_rows(labels: Sequence[Label], index: ScanIndex) -> list[Match]:
     if all(label.named_by_archive for label in labels) and not any(m.scans for m in matches):
         return [_match(label.patient, label.session, sessions, index) for label in labels]
     return matches
+
+
+def scan_dates(scans: Sequence[str], identities: Mapping[str, Identity]) -> set[str]:
+    """The days on which they were made, as far as their headers or else their paths say."""
+    dates = set()
+    for scan in scans:
+        if scan in identities and identities[scan].date:
+            dates.add(identities[scan].date)
+        elif in_path := _DATE.search(scan):
+            dates.add("-".join(in_path.groups()))
+    return dates
 
 
 def _match(name: str, session: str, sessions: set[str], index: ScanIndex) -> Match:
