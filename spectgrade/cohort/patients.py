@@ -46,7 +46,7 @@ def with_patients(
         first_with: dict[str, str] = {}
         for scan in labels.keys() & clue.keys():
             groups.merge(scan, first_with.setdefault(clue[scan], scan))
-    names = {}
+    names: dict[str, str] = {}
     for group in groups.subsets():
         name = min((stated[scan] for scan in group if scan in stated), default=min(group))
         names |= dict.fromkeys(group, name)

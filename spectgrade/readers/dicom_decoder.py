@@ -20,7 +20,7 @@ def main() -> None:
     with output:
         try:
             images = [
-                get_decoder(syntax).as_array(content, pixel_keyword="PixelData", **layout)[0]
+                get_decoder(syntax).as_array(content, **layout)[0]
                 for syntax, content, layout in pickle.load(sys.stdin.buffer)
             ]
             pickle.dump(images, output)

@@ -78,7 +78,10 @@ def _transfer_syntax(dataset: "Dataset") -> "UID":
 def _decompressed(parts: Sequence["Dataset"]) -> list[np.ndarray]:
     from pydicom.pixels import as_pixel_options
 
-    jobs = [(_transfer_syntax(part), part.PixelData, as_pixel_options(part)) for part in parts]
+    jobs = [
+        (_transfer_syntax(part), part.PixelData, as_pixel_options(part, pixel_keyword="PixelData"))
+        for part in parts
+    ]
     compression = next(syntax.name for syntax, _, _ in jobs if syntax.is_encapsulated)
     try:
         decoder = subprocess.run(

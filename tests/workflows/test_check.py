@@ -33,11 +33,12 @@ def test_everything_is_reported_at_once(cohort, tmp_path):
         ("error", "--scale"),
         ("error", "conflicting labels"),
         ("error", "'mild' has 4"),
+        ("warning", "Nothing identifies the patients"),
     ]
     assert len(problems) == len(expected)
     for status, words in expected:
         assert any(row["status"] == status and words in row["reason"] for row in problems)
-    assert len(rows) == 28 + 3 + 1 + 1
+    assert len(rows) == 28 + 3 + 1 + 2
     with pytest.raises(spectgrade.SpectgradeError, match="conflicting"):
         spectgrade.train(data, tmp_path / "model", settings=TINY)
 
