@@ -21,6 +21,7 @@ Columns = Mapping[str, Sequence[str]]
 
 _HEADER_SEARCH_ROWS = 50
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
+_UNIT = re.compile(r"\(.*\)|\[.*\]")
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,9 @@ def _field_positions(
 
 
 def _is_filler(row: list[str], headers: list[list[str]]) -> bool:
-    """A repeated header, a comment, a code fence or a spreadsheet's total."""
+    """A repeated header, a comment, a code fence, a row of units or a spreadsheet's total."""
+    if all(cell.casefold() in _MISSING or _UNIT.fullmatch(cell) for cell in row):
+        return True
     if row in headers or _key(row[0]) in ("total", "grandtotal"):
         return True
     return row[0].startswith(("#", "```")) and not any(row[1:])

@@ -86,6 +86,12 @@ def test_an_open_quote_leaves_the_later_cells_of_its_row_in_place(tmp_path):
     assert read(tmp_path / "labels.csv") == [["a", "1", ""], ["b", "2", ""]]
 
 
+@pytest.mark.parametrize("units", [",-,-", ",(0-3),[years]"])
+def test_a_row_of_units_is_no_record(tmp_path, units):
+    (tmp_path / "labels.csv").write_text(f"scan,grade,age\n{units}\na,1,70\n")
+    assert read(tmp_path / "labels.csv") == [["a", "1", ""]]
+
+
 def test_ditto_marks_that_enclose_rows_are_an_error(tmp_path):
     (tmp_path / "labels.csv").write_text('scan,grade,note\na,0,ok\nb,1,"\nc,2,"\nd,3,\n')
     with pytest.raises(SpectgradeError, match="row 3: a quote opens there"):
