@@ -177,7 +177,8 @@ def following_template() -> Template:
     front = putamen * np.interp(y, (0, 14), (0, 1))
     most = putamen * np.interp(y, (-12, 4), (0, 1))
     # Loss moves from the back to the front, so no part has a putamen's tail without its head.
-    stages = [caudate, *(part + 0.9 * caudate for part in (front, most, putamen))]
+    # Nor has any a caudate quite alone, which could slide onto the putamen's head and pass for it.
+    stages = [part + 0.9 * caudate for part in (0.3 * front, front, most, putamen)]
     sharp = [stage * side for stage in stages for side in (x < 0, x > 0)]
     # Each also comes blurred, or a camera's resolution would pass for a displacement.
     parts = [(part, 0.25) for one in sharp for part in (one, lattice.blur(one, 15))]
