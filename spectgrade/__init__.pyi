@@ -26,6 +26,7 @@ from .ordinal.metrics import ordinal_metrics as ordinal_metrics
 from .ordinal.resampler import OrdinalGraphResampler as OrdinalGraphResampler
 from .ordinal.views import BestViewPoint as BestViewPoint
 from .version import __version__ as __version__
+from .workflows.adapt import adapt as adapt
 from .workflows.check import check as check
 from .workflows.compare import compare as compare
 from .workflows.demo import demo as demo
@@ -33,6 +34,7 @@ from .workflows.evaluate import evaluate as evaluate
 from .workflows.grade import grade as grade
 from .workflows.latent import latent as latent
 from .workflows.load_scan import load_scan as load_scan
+from .workflows.measure import measure as measure
 from .workflows.plot_roc import plot_roc as plot_roc
 from .workflows.resample import resample as resample
 from .workflows.scan_dataset import ScanDataset as ScanDataset

@@ -1,6 +1,7 @@
 """AMAE and MMAE over several training seeds, with intervals that are paired by test scan."""
 
 import numpy as np
+import pandas as pd
 
 from spectgrade import ordinal_metrics
 
@@ -48,3 +49,24 @@ def _with_interval(value: float, replicates: np.ndarray) -> str:
 def median_grade(probabilities: np.ndarray) -> np.ndarray:
     """For probabilities from balanced classes, this is the default model's decision rule."""
     return (probabilities.cumsum(axis=1) < 0.5).sum(axis=1)
+
+
+def summary(frame: pd.DataFrame) -> dict[str, float]:
+    """Of `workbench.results`. The share in review is for the published mix of grades."""
+    covered = frame.label.between(frame.grade_low, frame.grade_high).groupby(frame.label).mean()
+    review = frame.status.eq("review").groupby(frame.label).mean()
+    z = frame.loc[frame.label == 0, ["z_putamen_left", "z_putamen_right"]].to_numpy(float)
+    return {
+        "amae": ordinal_metrics(frame.label, frame.grade, n_grades=4)["amae"],
+        "review": np.average(review, weights=(314, 42, 52, 100)),
+        **{f"coverage {grade}": share for grade, share in covered.items()},
+        "width": (frame.grade_high - frame.grade_low + 1).mean(),
+        "z mean": pd.Series(z.ravel()).mean(),
+        "z sd": pd.Series(z.ravel()).std(),
+    }
+
+
+def show(name: str, frames: list[pd.DataFrame]) -> None:
+    table = pd.DataFrame(map(summary, frames)).dropna(axis=1, how="all").round(3)
+    figures = (f"{key} {seeds.mean():.3f} {seeds.tolist()}" for key, seeds in table.items())
+    print(f"{name} (simulated): {'; '.join(figures)}", flush=True)

@@ -8,14 +8,17 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import foreign_scans
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import psutil
 
+from spectgrade import Model, to_frame
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.config import Preprocessing
@@ -27,9 +30,10 @@ from spectgrade.readers.sources import as_source, read_source
 from spectgrade.simulation.cameras import NAMED_CAMERAS, Camera
 from spectgrade.simulation.cohort_files import write_cohort
 from spectgrade.simulation.disease import published_mix
+from spectgrade.storage.csv_output import write_csv
 from spectgrade.tasks import silent
 
-WORK = Path(sys.argv[1])
+WORK = Path(sys.argv[1]).absolute()
 # Each has its own training cohort. The design was chosen on cohorts with seeds above 100.
 SEEDS = (0, 1, 2)
 TEST_SEED = 12
@@ -47,10 +51,11 @@ def once(name: str, job) -> dict:
     return json.loads(record.read_text())
 
 
-def timed_python(*arguments: object) -> dict:
+def timed_python(*arguments: object, cwd: Path | None = None) -> dict:
     """Time and peak memory of a process of its own, together with its workers."""
     command, start, peak = [sys.executable, *map(str, arguments)], time.perf_counter(), 0
-    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process, ThreadPoolExecutor() as pool:
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=cwd)
+    with process, ThreadPoolExecutor() as pool:
         ended = pool.submit(lambda: (process.wait(), time.perf_counter()))
         while wait([ended], timeout=0.5).not_done:
             with suppress(psutil.Error):
@@ -106,11 +111,60 @@ def foreign_test_cohort() -> Path:
     return foreign_cohort("foreign-test", [240, 140, 110, 110], 50)
 
 
+def unseen_pool() -> Path:
+    """Other patients at the unseen site, to adapt to it or to pool into training."""
+    return cohort("unseen-pool", [90, 12, 15, 27], 14, cameras=[UNSEEN_SITE])
+
+
+def subset(name: str, *parts: tuple[Path, list[dict[str, str]]]) -> Path:
+    """A data set of links to some rows of other cohorts."""
+    labels = []
+    for folder, chosen in parts:
+        for row in chosen:
+            link(WORK / name / row["filename"], folder / row["filename"])
+            labels.append(row)
+    write_csv(WORK / name / "labels.csv", list(labels[0]), labels)
+    return WORK / name
+
+
+def some_rows(folder: Path, per_grade: list[int], seed: int) -> list[dict[str, str]]:
+    """Different seeds get different scans, as long as there are enough."""
+    table = rows(folder / "labels.csv")
+    by_grade = [[row for row in table if row["grade"] == str(grade)] for grade in range(4)]
+    return [
+        own[(seed * count + at) % len(own)]
+        for own, count in zip(by_grade, per_grade, strict=True)
+        for at in range(count)
+    ]
+
+
+def adapted(parent: Path | str, data: Path) -> Path:
+    out = WORK / f"{Path(parent).name}-adapted-{data.name}"
+    once(out.name, lambda: timed("adapt", parent, data, "--out", out, "--overwrite"))
+    return out
+
+
+def results(trained: Path | str, data: Path, *, sites: bool = True) -> pd.DataFrame:
+    """Each scan's result beside its row of the label table. Refused scans are left out."""
+    loaded_model, scans = Model.load(trained), loaded(data, Preprocessing()).scans
+    if not sites:
+        scans = [replace(scan, request=replace(scan.request, site="")) for scan in scans]
+    truth = pd.read_csv(data / "labels.csv").rename(columns={"grade": "label", "site": "true_site"})
+    frame = to_frame(map(loaded_model.grade, scans))
+    return frame.merge(truth.drop(columns="age"), left_on="scan", right_on="filename")
+
+
 def training_run(seed: int = 0, scans: int = 508) -> tuple[Path, dict]:
     data, out = training_cohort(seed, scans), WORK / f"model-{scans}-{seed}"
     return out, once(
         out.name, lambda: timed("train", data, "--out", out, "--seed", seed, "--overwrite")
     )
+
+
+def trained(data: Path, seed: int) -> Path:
+    out = WORK / f"model-{data.name}"
+    once(out.name, lambda: timed("train", data, "--out", out, "--seed", seed, "--overwrite"))
+    return out
 
 
 def model(seed: int = 0, scans: int = 508) -> Path:

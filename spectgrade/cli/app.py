@@ -125,25 +125,85 @@ def train(
 
 
 @app.command()
-def grade(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A folder written by train.")],
-    scans: Annotated[list[Path], Argument(metavar="SCAN_OR_FOLDER...", help="What to grade.")],
+def adapt(
+    model: options.Model,
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="MODEL", help="The new model folder to write.")],
+    labels: options.Labels = None,
+    scale: Annotated[
+        str | None,
+        Option(metavar="NAME,NAME,...", help="Your grades, if they are not the model's."),
+    ] = None,
+    site: Annotated[
+        str | None, Option(metavar="NAME", help="Add the camera beside the model's others.")
+    ] = None,
+    convention: options.Convention = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit a model to your camera and readers, from 10 to 20 scans."""
+    with working() as progress:
+        summary = spectgrade.adapt(
+            model,
+            data,
+            out,
+            labels=labels,
+            scale=scale,
+            site=site,
+            convention=convention,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    summaries.show_adaptation(summary, out)
+    raise typer.Exit(SOME_REFUSED if summary["n_refused"] else 0)
+
+
+@app.command()
+def measure(
+    scans: options.Scans,
     out: options.Out,
-    reports: Annotated[
-        bool, Option("--reports", help="Write a page per scan, and the worklist index.html.")
-    ] = False,
-    save_aligned: Annotated[
-        bool, Option("--save-aligned", help="Write each scan on the MNI grid to aligned/.")
-    ] = False,
-    ages: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of scans and ages, for the z-scores.")
+    reports: options.Reports = False,
+    save_aligned: options.SaveAligned = False,
+    ages: options.Ages = None,
+    show_names: options.ShowNames = False,
+    convention: options.Convention = None,
+    alignment: options.Alignment = "auto",
+    nudges: options.Nudges = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Align, check and measure scans into measures.csv, with no model."""
+    with working() as progress:
+        results = spectgrade.measure(
+            scans,
+            out,
+            reports=reports,
+            save_aligned=save_aligned,
+            ages=ages,
+            show_names=show_names,
+            convention=convention,
+            alignment=alignment,
+            nudges=nudges,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    summaries.show_results(results, out, reports=reports)
+    raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
+
+
+@app.command()
+def grade(
+    model: options.Model,
+    scans: options.Scans,
+    out: options.Out,
+    reports: options.Reports = False,
+    save_aligned: options.SaveAligned = False,
+    ages: options.Ages = None,
+    site: Annotated[
+        str | None, Option(metavar="NAME", help="Which of the model's cameras these are from.")
     ] = None,
     saliency: Annotated[
         str, Option(metavar="occlusion|grad-cam", help="The map on the reports.")
     ] = "occlusion",
-    show_names: Annotated[
-        bool, Option("--show-names", help="Put the patient's name from DICOM on the reports.")
-    ] = False,
+    show_names: options.ShowNames = False,
     assignments: options.Assignments = None,
     convention: options.Convention = None,
     alignment: options.Alignment = "auto",
@@ -160,6 +220,7 @@ def grade(
             reports=reports,
             save_aligned=save_aligned,
             ages=ages,
+            site=site,
             saliency=saliency,
             show_names=show_names,
             settings=parse_assignments(assignments or []),
@@ -170,9 +231,7 @@ def grade(
             overwrite=overwrite,
             progress=progress,
         )
-    summaries.show_grades(results, out)
-    if reports:
-        typer.echo(f"Worklist: {out / 'index.html'}")
+    summaries.show_results(results, out, reports=reports)
     raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
 
 

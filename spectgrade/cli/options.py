@@ -34,6 +34,20 @@ Assignments = Annotated[
 Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same result.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="builtin, or a folder written by train or adapt.")
+]
+Scans = Annotated[list[Path], Argument(metavar="SCAN_OR_FOLDER...", help="At any depth.")]
+Reports = Annotated[
+    bool, Option("--reports", help="Write a page per scan, and the worklist index.html.")
+]
+SaveAligned = Annotated[
+    bool, Option("--save-aligned", help="Write each scan on the MNI grid to aligned/.")
+]
+Ages = Annotated[Path | None, Option(metavar="FILE", help="A table of scans, ages and sites.")]
+ShowNames = Annotated[
+    bool, Option("--show-names", help="Put the patient's name from DICOM on the reports.")
+]
 Alignment = Annotated[
     str, Option(metavar="auto|as-given", help="as-given trusts the files' MNI space.")
 ]

@@ -41,10 +41,11 @@ def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
     echo(f"Report: {folder / 'report.html'}")
 
 
-def show_grades(results: Sequence["ScanResult"], folder: Path) -> None:
+def show_results(results: Sequence["ScanResult"], folder: Path, *, reports: bool) -> None:
     statuses = Counter(result.status for result in results)
-    graded, review, refused = (statuses[name] for name in ("graded", "review", "refused"))
-    echo(f"{graded} graded, {review} to review, {refused} refused.")
+    done, table = ("graded", "grades") if results[0].model else ("measured", "measures")
+    passed = len(results) - statuses["review"] - statuses["refused"]
+    echo(f"{passed} {done}, {statuses['review']} to review, {statuses['refused']} refused.")
     grades = Counter((result.grade, result.grade_name) for result in results if result.grade_name)
     for (_, name), count in sorted(grades.items()):
         echo(f"  {name:<12} {count}")
@@ -52,7 +53,25 @@ def show_grades(results: Sequence["ScanResult"], folder: Path) -> None:
         echo(f"Refused {result.scan}: {result.reason}")
     if results[0].trained_on == "simulated":
         echo(wording.SIMULATED_MODEL)
-    echo(f"Grades: {folder / 'grades.csv'}")
+    echo(f"{table.capitalize()}: {folder / f'{table}.csv'}")
+    if reports:
+        echo(f"Worklist: {folder / 'index.html'}")
+
+
+def show_adaptation(summary: Mapping[str, Any], folder: Path) -> None:
+    counts = zip(summary["n_per_class"], summary["scale"], strict=True)
+    echo(f"Scans: {', '.join(f'{count} {name}' for count, name in counts)}.")
+    echo(f"Fitted: {', '.join(summary['fitted'])}.")
+    if summary["gain"]:
+        echo(f"This camera's healthy binding is {1 / summary['gain']:.0%} of the model's.")
+    echo(f"  {'':<28}{'before':<8}after, cross-validated")
+    for name, before, after in wording.before_and_after(summary["before"], summary["after"]):
+        echo(f"  {name:<28}{before:<8}{after}")
+    if summary["advice"]:
+        echo(summary["advice"])
+    if summary["trained_on"] == "simulated":
+        echo(wording.SIMULATED_MODEL)
+    echo(f"Model: {folder}")
 
 
 def show_check(rows: Sequence[Mapping[str, Any]]) -> None:

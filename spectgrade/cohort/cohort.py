@@ -43,6 +43,12 @@ class Cohort(Survey):
         """True if even one scan is simulated."""
         return any(label.origin == "simulated" for label in self.labels)
 
+    def normals(self, rows: np.ndarray) -> list[Scan]:
+        """One for each patient who has a normal scan among these rows."""
+        normal = rows[self.ranks[rows] == 0]
+        _, first = np.unique(self.patients[normal], return_index=True)
+        return [self.scans[row] for row in normal[first]]
+
     @property
     def n_refused(self) -> int:
         return sum(finding.status == "refused" for finding in self.findings)

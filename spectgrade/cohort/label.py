@@ -41,13 +41,12 @@ def label_of(record: Record, table_name: str, scale: Scale) -> Label:
         ungraded_label_of(record, table_name),
         text=record.get("grade") if rank is None else written,
         rank=rank,
-        site=record.get("site"),
         origin=record.get("origin").casefold(),
     )
 
 
 def ungraded_label_of(record: Record, table_name: str) -> Label:
-    """Only which scan the row is about, and the patient's age."""
+    """Only which scan the row is about, its site, and the patient's age."""
     scan = record.cells.get("scan", "")
     return Label(
         scan=scan,
@@ -55,6 +54,7 @@ def ungraded_label_of(record: Record, table_name: str) -> Label:
         rank=None,
         place=f"{table_name}, row {record.row}",
         patient=record.get("patient"),
+        site=record.get("site"),
         age=_age(record.get("age")),
         named_by_id=record.cells.get("id") == scan,
         named_by_archive=record.cells.get("imagedataid") == scan,

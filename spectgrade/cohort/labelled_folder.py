@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spectgrade.cohort.ages import with_bids_ages
 from spectgrade.cohort.checks import rare_grades, reversed_scale, telltale_sites, with_copies_noted
 from spectgrade.cohort.cohort import Cohort, Survey
+from spectgrade.cohort.details import with_bids_ages
 from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
 from spectgrade.cohort.joining import SYNTHETIC, join_labels
 from spectgrade.cohort.labels import find_table, labels_from_folders, read_labels
@@ -55,7 +55,11 @@ class LabelledFolder:
         return [self.folder, *filter(None, [self.table, self.steering.table])]
 
     def load_usable(
-        self, method: Preprocessing, patients_per_grade: int, progress: Progress
+        self,
+        method: Preprocessing,
+        patients_per_grade: int,
+        progress: Progress,
+        survey: Survey | None = None,
     ) -> Cohort:
         """Stops at the first sign of an unusable data set: before reading any scan, if it can."""
 
@@ -65,7 +69,7 @@ class LabelledFolder:
                 log_findings(survey.findings)
                 stop_on_errors(too_rare)
 
-        survey = self.survey()
+        survey = survey or self.survey()
         require_usable(survey)
         cohort = self.load(survey, method, progress)
         require_usable(cohort)
@@ -89,7 +93,7 @@ class LabelledFolder:
     def load(self, survey: Survey, method: Preprocessing, progress: Progress) -> Cohort:
         guidance = self.steering.guidance([file.name for file in survey.files])
         requests = [
-            Request(file, self.convention, label.age, guidance[file.name])
+            Request(file, self.convention, label.age, guidance[file.name], label.site)
             for file, label in zip(survey.files, survey.labels, strict=True)
         ]
         files, labels, scans, findings = [], [], [], list(survey.findings)

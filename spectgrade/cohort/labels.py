@@ -16,6 +16,10 @@ _REQUIRED = {"scan": SCAN_HEADINGS, "grade": GRADE_HEADINGS}
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
 
 
+class NoLabelsError(SpectgradeError):
+    pass
+
+
 def find_table(data: Path) -> Path | None:
     try:
         files = {path.name.lower(): path for path in data.iterdir()}
@@ -51,7 +55,7 @@ def labels_from_folders(data: Path, scans: Sequence[str], scale: Scale) -> list[
             rank = rank_of_folder(folder, scale)
             labels.append(Label(scan, folder, rank, f"the folder {folder}"))
     if all(label.rank is None for label in labels):
-        raise SpectgradeError(
+        raise NoLabelsError(
             f"{data} has no labels. Expected labels.csv (or .tsv, .xlsx), {PARTICIPANTS}, or a "
             f"subfolder for each grade of the --scale {scale}. Add one, or give --labels FILE."
         )

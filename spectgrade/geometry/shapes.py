@@ -20,7 +20,7 @@ def pose_matrix(
     matrix = np.eye(4)
     if np.any(degrees):
         matrix[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
-    matrix[:3, :3] *= stretch
+    matrix[:3, :3] *= np.asarray(stretch)
     matrix[:3, 3] = shift
     return matrix
 

@@ -25,6 +25,7 @@ class Request:
     age: float | None = None
     """Replaces the one in the header."""
     guidance: Guidance = field(default_factory=Guidance)
+    site: str = ""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy import optimize, special
 
-from spectgrade.ordinal.decision import conformal_floors, prior_offsets
+from spectgrade.ordinal.decision import conformal_floors, grade_interval, prior_offsets
 
 # Keeps one confidently wrong scan, or the cloglog link's tail, from deciding the fit.
 _LEAST_LOG_PROBABILITY = -30.0
@@ -49,6 +49,9 @@ class Calibration(BaseModel):
 
     def probabilities(self, log_q: np.ndarray) -> np.ndarray:
         return np.exp(_log_probabilities(log_q, self.sharpness, np.array(self.offsets)))
+
+    def interval(self, probabilities: np.ndarray, grade: int, coverage: float) -> tuple[int, int]:
+        return grade_interval(probabilities, np.array(self.floors), grade, coverage)
 
 
 def _log_probabilities(log_q: np.ndarray, sharpness: float, offsets: np.ndarray) -> np.ndarray:

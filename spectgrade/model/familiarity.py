@@ -8,6 +8,8 @@ from spectgrade.measurement.scan import Scan
 
 Ranges = dict[str, tuple[float, float]]
 
+UNFAMILIAR = "The scan is unlike the training scans"
+
 # How far past the training scans' range a trait may lie, as a share of that range.
 _MARGIN = 0.25
 # Clipping the negative values, which is harmless, brightens the air by about this much.
@@ -26,16 +28,20 @@ _MEANINGS = {
 }
 
 
-def _traits(scan: Scan) -> dict[str, float]:
-    caudate, putamen = (
-        np.log1p(max(scan.sbr[f"{region}_left"], scan.sbr[f"{region}_right"], -0.9))
-        for region in ("caudate", "putamen")
-    )
+_OF_THE_PATIENT = ("binding", "pattern")
+
+
+def _traits(scan: Scan, gain: float | None) -> dict[str, float]:
+    def better_side(region: str) -> float:
+        sbr = max(scan.sbr[f"{region}_left"], scan.sbr[f"{region}_right"])
+        return np.log1p(max(sbr * (gain or 1), -0.9))
+
+    caudate, putamen = better_side("caudate"), better_side("putamen")
     return scan.technique | {"binding": max(caudate, putamen), "pattern": putamen - caudate}
 
 
-def familiar_ranges(scans: Sequence[Scan]) -> Ranges:
-    traits = [_traits(scan) for scan in scans]
+def familiar_ranges(scans: Sequence[Scan], gain: float | None = None) -> Ranges:
+    traits = [_traits(scan, gain) for scan in scans]
     ranges = {}
     for name in _MEANINGS:
         if values := [trait[name] for trait in traits if np.isfinite(trait[name])]:
@@ -46,9 +52,18 @@ def familiar_ranges(scans: Sequence[Scan]) -> Ranges:
     return ranges
 
 
-def unfamiliarity(scan: Scan, ranges: Ranges) -> str:
+def camera_ranges(scans: Sequence[Scan], gain: float | None, general: Ranges) -> Ranges:
+    """A camera's own ranges. Its few scans do not show every disease, so those stay as wide."""
+    ranges = familiar_ranges(scans, gain)
+    for name in _OF_THE_PATIENT:
+        low, high = general[name]
+        ranges[name] = (min(low, ranges[name][0]), max(high, ranges[name][1]))
+    return ranges
+
+
+def unfamiliarity(scan: Scan, ranges: Ranges, gain: float | None) -> str:
     """A caution, or "" for a scan like the training scans."""
-    traits, differences = _traits(scan), []
+    traits, differences = _traits(scan, gain), []
     for name, (low, high) in ranges.items():
         below, above = _MEANINGS[name]
         if traits[name] < low:
@@ -57,7 +72,4 @@ def unfamiliarity(scan: Scan, ranges: Ranges) -> str:
             differences.append(above)
     if not (stated := ", and ".join(filter(None, differences))):
         return ""
-    return (
-        f"The scan is unlike the training scans: {stated}. Check it, and train on scans "
-        "from this camera and protocol."
-    )
+    return f"{UNFAMILIAR}: {stated}. Check it, and adapt the model to this camera and protocol."

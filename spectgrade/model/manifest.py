@@ -1,6 +1,7 @@
 """model.json: everything about a model but its weights."""
 
 import json
+import os
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -11,12 +12,16 @@ from spectgrade.config import Config
 from spectgrade.errors import SpectgradeError
 from spectgrade.model.calibration import Calibration
 from spectgrade.model.familiarity import Ranges
+from spectgrade.model.lineage import Step
 from spectgrade.model.norms import Norms
-from spectgrade.storage.files import fingerprint, write_json
+from spectgrade.model.profiles import Profile
+from spectgrade.model.thresholds import Thresholds
+from spectgrade.storage.files import StrPath, fingerprint, write_json
 from spectgrade.version import __version__
 
 FORMAT_VERSION = 2
 MANIFEST_NAME = "model.json"
+CARD_NAME = "model-card.html"
 _FORMAT_1_METHOD = {"reference": "cerebrum", "regions": "fixed"}
 _LIBRARIES = ("torch", "monai", "numpy", "scipy", "nibabel", "scikit-learn", "networkx")
 
@@ -34,14 +39,34 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     config: Config
     """Its `preprocessing` names the measurement method."""
-    calibration: Calibration
+    calibration: Calibration | Thresholds
     familiar: Ranges
     norms: Norms
+    """These three are for a scan whose camera has no profile."""
     normal: str
     """The fingerprint of the mean normal crop's file."""
     weights: list[str]
     """The fingerprint of each fold's weights file."""
     beats_chance: bool = True
+    profiles: list[Profile] = []
+    levelled_calibration: Calibration | Thresholds | None = None
+    """For a scan whose camera's level is known."""
+    level_blind: int = 0
+    """How many of the first networks judge by shape. They alone grade if the level is unknown."""
+    lineage: list[Step] = []
+
+    @property
+    def general_profile(self) -> Profile:
+        return Profile(familiar=self.familiar, norms=self.norms)
+
+    def calibration_for(self, profile: Profile) -> Calibration | Thresholds:
+        levelled = self.levelled_calibration if profile.gain else None
+        return profile.thresholds or levelled or self.calibration
+
+    def networks_for(self, gain: float | None) -> slice:
+        if self.level_blind and gain is None:
+            return slice(self.level_blind)
+        return slice(self.level_blind, None)
 
     @property
     def chance_warning(self) -> str:
@@ -52,13 +77,21 @@ class Manifest(BaseModel):
             "grades. Check that the labels belong to the scans, and train on more of them."
         )
 
-    @property
-    def interval_note(self) -> str:
-        floors = zip(self.scale, self.calibration.floors, strict=True)
+    def interval_note(self, calibration: Calibration | Thresholds) -> str:
+        if isinstance(calibration, Thresholds):
+            return ""
+        floors = zip(self.scale, calibration.floors, strict=True)
         rare = " or ".join(name for name, floor in floors if floor == 0)
         if not rare:
             return ""
         return f"The interval never rules out {rare}: too few training scans had that grade."
+
+
+def model_folder(name: StrPath) -> Path:
+    """`builtin` is the bundled model, unless a folder has that name."""
+    if os.fspath(name) == "builtin" and not Path(name).is_dir():
+        return Path(__file__).with_name("builtin")
+    return Path(name)
 
 
 def normal_path(folder: Path) -> Path:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 from spectgrade import SpectgradeError
 from spectgrade.decimals import parse_number
 from spectgrade.measurement.pipeline import explain_failure, load
 from spectgrade.measurement.scan import Refusal, Request, Scan
+from spectgrade.model.footing import check_site, footing_of
 from spectgrade.model.grading import grade_from_scores, refused_result
 from spectgrade.model.results import ScanResult
 from spectgrade.model.stored import StoredModel
@@ -25,6 +25,7 @@ class Model:
     Attributes:
         scale: The grades' names, from normal upward.
         trained_on: "simulated" or "user data".
+        sites: The names of the cameras that it has a profile of.
         fingerprint: What its results name it by.
 
     >>> model = spectgrade.Model.load("model")
@@ -36,6 +37,7 @@ class Model:
         self._stored, self._manifest = stored, stored.manifest
         self.scale = stored.manifest.scale
         self.trained_on = stored.manifest.trained_on
+        self.sites = tuple(profile.site for profile in stored.manifest.profiles if profile.site)
         self.fingerprint = stored.manifest.fingerprint
 
     def __repr__(self) -> str:
@@ -45,7 +47,7 @@ class Model:
     def load(
         cls, folder: StrPath, *, settings: Mapping[str, Any] | None = None, device: str = "auto"
     ) -> Self:
-        """Open a folder that `train` wrote, in this or any earlier release.
+        """Open "builtin", or a folder that `train` or `adapt` wrote in any release.
 
         Args:
             settings: Changes to the decision rule.
@@ -55,7 +57,7 @@ class Model:
         >>> model.trained_on
         'simulated'
         """
-        return cls(StoredModel(Path(folder), device, settings))
+        return cls(StoredModel(folder, device, settings))
 
     def grade(
         self,
@@ -64,6 +66,7 @@ class Model:
         age: float | None = None,
         name: str | None = None,
         convention: str | None = None,
+        site: str | None = None,
     ) -> ScanResult:
         """Grade one scan. One that cannot be graded is returned as refused, with the reason.
 
@@ -73,18 +76,21 @@ class Model:
             age: In years, for the z-scores. By default, the one in a DICOM header.
             name: The result's `scan`. By default its file's name, or "scan" if it has none.
             convention: "radiological" or "neurological", if it does not record its sides.
+            site: Which of `sites` it is from. By default, the one that its DICOM header fits.
 
         >>> model = spectgrade.Model.load("model")
         >>> result = model.grade(pydicom.dcmread("patient.dcm"), age=71)
         >>> result.scan, result.age, len(result.probabilities)
         ('patient.dcm', 71.0, 4)
         """
+        check_site(self._manifest, site or "")
         loaded = self._load(scan, _checked_age(age), name, parse_convention(convention))
         if isinstance(loaded, Refusal):
             return refused_result(loaded, self._manifest)
         try:
-            log_q = self._stored.log_probabilities(loaded.crop)
-            return grade_from_scores(loaded, log_q, self._manifest.calibration, self._manifest)
+            footing = footing_of(self._manifest, site or loaded.request.site, loaded.identity)
+            log_q = self._stored.log_probabilities(loaded.crop, footing.profile.gain)
+            return grade_from_scores(loaded, log_q, footing, self._manifest)
         except Exception as error:
             refusal = Refusal(loaded.name, explain_failure(error), loaded.identity)
             return refused_result(refusal, self._manifest)

@@ -12,6 +12,9 @@ from spectgrade.measurement.scan import Scan
 
 LEAST_NORMALS = 20
 _LEAST_AGE_SPAN = 15
+# Twenty normals tell little about ageing and spread, so both lean on published healthy values.
+_LOSS_PER_YEAR, _LOSS_PER_YEAR_SD = 0.0055, 0.002
+_USUAL_SPREAD, _PRIOR_PATIENTS = 0.15, 6
 _AGE_REACH = 10
 """Years beyond the normals' ages over which their trend is still believed."""
 
@@ -24,11 +27,19 @@ class Trend(BaseModel):
     sd: float
 
     @classmethod
-    def fit(cls, values: np.ndarray, ages: np.ndarray | None) -> Self:
-        design = np.ones((len(values), 1)) if ages is None else np.c_[np.ones(len(values)), ages]
-        line = np.linalg.lstsq(design, values)[0]
-        sd = (values - design @ line).std(ddof=len(line))
-        return cls(intercept=line[0], per_year=line[1:].sum(), sd=max(sd, 1e-6))
+    def fit(cls, values: np.ndarray, ages: np.ndarray | None, *, is_binding: bool) -> Self:
+        """Two values a patient. A quotient of binding ratios has no usual loss or spread."""
+        mean, per_year, mean_age, residuals = values.mean(), 0.0, 0.0, values - values.mean()
+        if ages is not None:
+            mean_age = ages.mean()
+            years, usual = ages - mean_age, -_LOSS_PER_YEAR * mean if is_binding else 0
+            weight = 2 * (_USUAL_SPREAD / _LOSS_PER_YEAR_SD) ** 2
+            per_year = (years @ residuals + weight * usual) / (years @ years + weight)
+            residuals = residuals - per_year * years
+        patients, imagined = len(values) / 2, _PRIOR_PATIENTS if is_binding else 0
+        squares = residuals @ residuals / 2 + imagined * (_USUAL_SPREAD * mean) ** 2
+        sd = np.sqrt(squares / (patients - 1 + imagined))
+        return cls(intercept=mean - per_year * mean_age, per_year=per_year, sd=max(sd, 1e-6))
 
     def expected(self, age: float) -> float:
         return self.intercept + self.per_year * age
@@ -65,8 +76,11 @@ class Norms(BaseModel):
             return False
         return self.ages[0] - _AGE_REACH <= age <= self.ages[1] + _AGE_REACH
 
+    def trends(self, age: float | None) -> dict[str, Trend]:
+        return self.by_age if self.covers(age) else self.any_age
+
     def z_scores(self, sbr: Mapping[str, float], age: float | None) -> dict[str, float]:
-        trends, measured = self.by_age if self.covers(age) else self.any_age, _measures(sbr)
+        trends, measured = self.trends(age), _measures(sbr)
         return {
             name: (measured[name] - trend.expected(age or 0)) / trend.sd
             for measure, trend in trends.items()
@@ -104,7 +118,7 @@ def _trends(scans: Sequence[Scan], *, by_age: bool) -> dict[str, Trend]:
                 points.setdefault(measure, []).append((value, scan.age or 0))
     columns = {measure: np.array(pairs).T for measure, pairs in points.items()}
     return {
-        measure: Trend.fit(values, ages if by_age else None)
+        measure: Trend.fit(values, ages if by_age else None, is_binding="_to_" not in measure)
         for measure, (values, ages) in columns.items()
         if len(values) >= 2 * LEAST_NORMALS
     }

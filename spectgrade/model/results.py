@@ -23,12 +23,13 @@ _TEXT_COLUMNS = [
     "notes",
     "model",
     "trained_on",
+    "site",
 ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScanResult:
-    """One row of grades.csv. A refused scan has only a reason.
+    """One row of grades.csv or measures.csv. A refused scan has only a reason.
 
     `probabilities` holds `p_0`, `p_1`, ...; `sbr` and `z` have keys like "putamen_left"; and
     `ratios` has keys like "putamen_to_caudate_left", "asymmetry_putamen" and
@@ -42,7 +43,7 @@ class ScanResult:
     """
 
     scan: str
-    status: Literal["graded", "review", "refused"]
+    status: Literal["graded", "measured", "review", "refused"]
     grade: int | None = None
     grade_name: str | None = None
     probabilities: list[float] = field(default_factory=list)
@@ -59,6 +60,7 @@ class ScanResult:
     notes: str = ""
     model: str
     trained_on: str
+    site: str = ""
     scale: tuple[str, ...] = field(default=(), repr=False, compare=False)
     identity: Identity = field(default_factory=Identity, repr=False, compare=False)
     pose: list[list[float]] | None = field(default=None, repr=False, compare=False)
@@ -74,6 +76,17 @@ def grade_columns(n_grades: int) -> list[str]:
         *(f"z_{name}" for name in [*striatal_regions(), *RATIO_NAMES] if name.endswith(SIDES)),
         *("age", "alignment", "reason", "notes", "model", "trained_on"),
         *OTHER_SBR_NAMES,
+        "site",
+    ]
+
+
+def measure_columns() -> list[str]:
+    return [
+        *("scan", "status"),
+        *(f"sbr_{region}" for region in striatal_regions()),
+        *RATIO_NAMES,
+        *("age", "alignment", "reason", "notes"),
+        *OTHER_SBR_NAMES,
     ]
 
 
@@ -88,7 +101,10 @@ def grade_row(result: ScanResult) -> dict[str, Any]:
 
 
 def write_grades(path: Path, results: Iterable[ScanResult], n_grades: int) -> None:
-    write_csv(path, grade_columns(n_grades), map(grade_row, results))
+    """Or, with no grades, only what was measured."""
+    write_csv(
+        path, grade_columns(n_grades) if n_grades else measure_columns(), map(grade_row, results)
+    )
 
 
 def result_from_json(stored: Mapping[str, Any]) -> ScanResult:
@@ -110,7 +126,9 @@ def to_frame(results: ScanResult | Iterable[ScanResult]) -> "pd.DataFrame":
     import pandas as pd  # Slow to import, and grading does not need it.
 
     listed = [results] if isinstance(results, ScanResult) else list(results)
-    frame = pd.DataFrame(map(grade_row, listed), columns=grade_columns(grade_count(listed)))
+    only_measured = bool(listed) and not any(result.model for result in listed)
+    columns = measure_columns() if only_measured else grade_columns(grade_count(listed))
+    frame = pd.DataFrame(map(grade_row, listed), columns=columns)
     for column in frame.columns.difference(_TEXT_COLUMNS):
         frame[column] = pd.to_numeric(frame[column])
     if listed:

@@ -11,10 +11,18 @@ import safetensors.numpy
 
 from spectgrade.config_files import with_grading_changed
 from spectgrade.measurement.scan import Scan
-from spectgrade.model.manifest import damage_error, normal_path, read_manifest, weights_path
+from spectgrade.model.footing import footing_of
+from spectgrade.model.level import levelled
+from spectgrade.model.manifest import (
+    damage_error,
+    model_folder,
+    normal_path,
+    read_manifest,
+    weights_path,
+)
 from spectgrade.networks.folded import FoldedEnsemble, foldable
 from spectgrade.ordinal.decision import decision_costs
-from spectgrade.storage.files import fingerprint
+from spectgrade.storage.files import StrPath, fingerprint
 
 if TYPE_CHECKING:
     from spectgrade.networks.grader import Grader
@@ -26,8 +34,9 @@ _TORCH_IN_USE = threading.Lock()
 
 class StoredModel:
     def __init__(
-        self, folder: Path, device: str, settings: Mapping[str, Any] | None = None
+        self, name: StrPath, device: str, settings: Mapping[str, Any] | None = None
     ) -> None:
+        self.folder = folder = model_folder(name)
         stored = read_manifest(folder)
         config = with_grading_changed(stored.config, settings or {})
         self.manifest = stored.model_copy(update={"config": config})
@@ -39,23 +48,27 @@ class StoredModel:
             _verified(weights_path(folder, fold), expected)
             for fold, expected in enumerate(stored.weights)
         ]
-        self._normal = safetensors.numpy.load(_verified(normal_path(folder), stored.normal))["crop"]
-        self._folded = None
+        self.normal = safetensors.numpy.load(_verified(normal_path(folder), stored.normal))["crop"]
+        self._folded: dict[bool, FoldedEnsemble] = {}
         if foldable(config.network) and device in ("auto", "cpu"):
             folds = list(map(safetensors.numpy.load, self._weights))
-            self._folded = FoldedEnsemble(config.network, folds)
+            self._folded = {
+                gain is None: FoldedEnsemble(config.network, folds[stored.networks_for(gain)])
+                for gain in (None, 1)
+            }
         else:
             from spectgrade.networks.device import choose_device
 
             choose_device(device)  # So does an unusable device.
 
-    def log_probabilities(self, crop: np.ndarray) -> np.ndarray:
+    def log_probabilities(self, crop: np.ndarray, gain: float | None = None) -> np.ndarray:
+        crop = levelled(crop, gain)
         if self._folded:
-            return self._folded.log_probabilities(crop)
+            return self._folded[gain is None].log_probabilities(crop)
         from spectgrade.model.ensemble import log_probabilities
 
         with _TORCH_IN_USE:
-            return log_probabilities(self._networks, crop)
+            return log_probabilities(self._networks[self.manifest.networks_for(gain)], crop)
 
     def features(self, fold: int, crops: np.ndarray) -> np.ndarray:
         from spectgrade.model.ensemble import in_chunks
@@ -66,7 +79,9 @@ class StoredModel:
     def saliency(self, scan: Scan, method: str) -> np.ndarray:
         from spectgrade.model.saliency import saliency_map
 
-        return saliency_map(method, self._networks, scan.crop, self._normal)
+        gain = footing_of(self.manifest, scan.request.site, scan.identity).profile.gain
+        networks = self._networks[self.manifest.networks_for(gain)]
+        return saliency_map(method, networks, levelled(scan.crop, gain), self.normal)
 
     @cached_property
     def _networks(self) -> list["Grader"]:
@@ -74,9 +89,8 @@ class StoredModel:
         from spectgrade.networks.device import choose_device
 
         config, device = self.manifest.config, choose_device(self._device)
-        return [
-            network_from(one, config, len(self.manifest.scale), device) for one in self._weights
-        ]
+        n_grades = len(self.manifest.scans_per_grade)  # `adapt` may have changed the scale.
+        return [network_from(one, config, n_grades, device) for one in self._weights]
 
 
 def _verified(path: Path, expected: str) -> bytes:

@@ -111,7 +111,7 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[tuple[Path, OSError | None
     for path in entries:
         if path not in folders:
             yield path, None
-        elif not (path.name == "aligned" and written_by(folder, "grade", path.name)):
+        elif not _is_own_output(path):
             yield from _walk(path, above | {real})
 
 
@@ -158,3 +158,9 @@ def _uniquely_named(scans: list[ScanFile]) -> list[ScanFile]:
         seen[name] += 1
         named.append(replace(scan, name=name if seen[name] == 1 else f"{name}-{seen[name]}"))
     return named
+
+
+def _is_own_output(folder: Path) -> bool:
+    return folder.name == "aligned" and any(
+        written_by(folder.parent, command, folder.name) for command in ("grade", "measure")
+    )

@@ -1,8 +1,10 @@
 """Sentences that the terminal, the figures and the pages share."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from spectgrade.model.norms import Norms
 RESEARCH_USE = "For research use only. Not a medical device."
 SIMULATED_MODEL = (
     "The model was trained on simulated scans, so its grades are not clinically valid."
@@ -65,3 +67,27 @@ def with_interval(value: float | None, limits: Any, digits: int = 2) -> str:
         return "undefined"
     interval = "" if limits is None else f" ({limits[0]:.{digits}f}–{limits[1]:.{digits}f})"
     return f"{value:.{digits}f}{interval}"
+
+
+_ADAPTATION_ROWS = {
+    "amae": ("AMAE", "{:.2f}"),
+    "normals_called_normal": ("Normals graded normal", "{:.0%}"),
+    "abnormals_found": ("Abnormal scans found", "{:.0%}"),
+    "coverage": ("Label inside the interval", "{:.0%}"),
+    "review": ("Sent to review", "{:.0%}"),
+}
+
+
+def before_and_after(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    return [
+        (name, *("–" if one[key] is None else form.format(one[key]) for one in (before, after)))
+        for key, (name, form) in _ADAPTATION_ROWS.items()
+        if after[key] is not None
+    ]
+
+
+def what_norms_rest_on(norms: "Norms") -> str:
+    if not norms.any_age:
+        return f"none, from only {norms.patients} normals"
+    ages = "aged {:.0f} to {:.0f}".format(*norms.ages) if norms.ages else "not adjusted for age"
+    return f"from {norms.patients} normals, {ages}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.results import ScanResult
 from spectgrade.reports.pages import write_page
+from spectgrade.scale import Scale
 from spectgrade.storage.files import fingerprint
 
 
@@ -18,12 +19,12 @@ class Entry:
 
 
 def write_worklist(
-    path: Path, entries: Sequence[Entry], stems: Mapping[str, str], manifest: Manifest
+    path: Path, entries: Sequence[Entry], stems: Mapping[str, str], manifest: Manifest | None
 ) -> None:
     rows = [_row(entry, stems[entry.result.scan]) for entry in entries]
     # Corrections are stored under this, so that another batch's namesakes do not inherit them.
     batch = fingerprint([[row["scan"], row["thumbnail"]] for row in rows])
-    data = {"batch": batch, "scale": manifest.scale, "rows": rows}
+    data = {"batch": batch, "scale": manifest.scale if manifest else Scale().names, "rows": rows}
     write_page(path, "worklist.html", model=manifest, data=data)
 
 

@@ -14,12 +14,10 @@ _NOISE_FWHM_MM = (6, 12)
 
 def augment(
     crops: Tensor,
-    lost_noise: np.ndarray,
     settings: Augmentation,
     voxel_mm: float,
     rng: np.random.Generator,
 ) -> Tensor:
-    """`lost_noise` is the share of each crop's noise variance that blending averaged away."""
     count = len(crops)
 
     def per_crop(values: np.ndarray) -> Tensor:
@@ -33,9 +31,8 @@ def augment(
     crops = 1 + (crops - 1) * per_crop(rng.lognormal(0, settings.gain, count))
     if not settings.noise:
         return crops
-    # Without the lost noise restored, a network learns that a smooth scan has a rare grade.
-    noise_sd = settings.noise * np.sqrt(rng.random(count) ** 2 + lost_noise)
-    return crops + _speckle(crops, voxel_mm, rng) * per_crop(noise_sd)
+    sds, grain_mm = settings.noise * rng.random(count), rng.uniform(*_NOISE_FWHM_MM, count)
+    return crops + speckle(crops, sds, grain_mm / voxel_mm, rng)
 
 
 def _repose(
@@ -67,9 +64,11 @@ def _blur(crops: Tensor, fwhm_voxels: np.ndarray) -> Tensor:
     return crops
 
 
-def _speckle(like: Tensor, voxel_mm: float, rng: np.random.Generator) -> Tensor:
-    """Noise of unit variance, in blobs the size that a reconstruction filter leaves."""
+def speckle(
+    like: Tensor, sds: np.ndarray, fwhm_voxels: np.ndarray, rng: np.random.Generator
+) -> Tensor:
+    """Noise for each crop, in blobs such as a reconstruction filter leaves."""
     # Uniform numbers are drawn four times faster than normal ones, and the blur makes them normal.
-    white = torch.from_numpy(rng.random(like.shape, np.float32) - 0.5).to(like)
-    blobs = _blur(white, rng.uniform(*_NOISE_FWHM_MM, len(like)) / voxel_mm)
-    return blobs * blobs.square().mean(dim=(1, 2, 3), keepdim=True).rsqrt()
+    blobs = _blur(torch.from_numpy(rng.random(like.shape, np.float32) - 0.5).to(like), fwhm_voxels)
+    scales = torch.from_numpy(sds).to(like) * blobs.square().mean(dim=(1, 2, 3)).rsqrt()
+    return blobs * scales.view(-1, 1, 1, 1)

@@ -18,8 +18,10 @@ _SMOTE_LOST_NOISE = 1 / 3
 class Batch:
     inputs: np.ndarray
     ranks: np.ndarray
+    anchors: np.ndarray
+    """The sample that each input is, or stands in for."""
     lost_noise: np.ndarray
-    """The share of each input's noise variance that blending averaged away."""
+    """The share of that sample's noise variance that blending averaged away."""
 
 
 def balancing_weights(ranks: np.ndarray) -> np.ndarray:
@@ -34,11 +36,14 @@ class BatchSource:
     def __init__(self, inputs: np.ndarray, ranks: np.ndarray, config: Config, seed: int) -> None:
         self._inputs, self._ranks, self._counts = inputs, ranks, np.bincount(ranks)
         self._weights, self._lost_noise = np.ones(len(ranks)), np.zeros(len(ranks))
+        self._anchors = np.arange(len(ranks))
         self.class_weights: np.ndarray | None = None
 
     def draw(self, size: int, rng: np.random.Generator) -> Batch:
         rows = self._draw_rows(size, rng)
-        return Batch(self._inputs[rows], self._ranks[rows], self._lost_noise[rows])
+        return Batch(
+            self._inputs[rows], self._ranks[rows], self._anchors[rows], self._lost_noise[rows]
+        )
 
     def _draw_rows(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return rng.choice(len(self._ranks), size, p=self._weights / self._weights.sum())
@@ -67,6 +72,10 @@ class _Smote(BatchSource):
         flat, balanced = smote.fit_resample(inputs.reshape(len(inputs), -1), ranks)
         super().__init__(flat.reshape(-1, *inputs.shape[1:]), balanced, config, seed)
         self._lost_noise[len(ranks) :] = _SMOTE_LOST_NOISE
+        # SMOTE does not tell a blend's parents, so the grade's samples take turns to stand in.
+        for grade in range(len(self._counts)):
+            slots = np.flatnonzero(balanced == grade)
+            self._anchors[slots] = np.resize(np.flatnonzero(ranks == grade), len(slots))
 
 
 class _OrdinalBlends(_BalancedBatches):
@@ -90,7 +99,7 @@ class _OrdinalBlends(_BalancedBatches):
             anchors[slots], partners[slots] = blends.anchors, blends.partners
             deltas[slots] = blends.deltas
         inputs = Blends(anchors, partners, deltas).apply(self._inputs)
-        return Batch(inputs, ranks, 2 * deltas * (1 - deltas))
+        return Batch(inputs, ranks, anchors, 2 * deltas * (1 - deltas))
 
 
 REBALANCING: dict[str, type[BatchSource]] = {

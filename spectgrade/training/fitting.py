@@ -15,6 +15,7 @@ from spectgrade.networks.device import repeatable_kernels
 from spectgrade.networks.grader import Grader
 from spectgrade.training.augmentation import augment
 from spectgrade.training.batches import BLENDING, REBALANCING, BatchSource, balancing_weights
+from spectgrade.training.crop_batches import CropBatches
 from spectgrade.training.loop import Stage, run_stage, step_count
 from spectgrade.training.objective import objective
 from spectgrade.training.samples import Samples
@@ -71,21 +72,16 @@ class _Fit:
     seed: int
 
     def whole_network(self, rebalancing: str) -> Stage:
-        config, samples = self.config, self.samples
-        crops = samples.side_matched_crops() if rebalancing in BLENDING else samples.crops
-        source = REBALANCING[rebalancing](crops, samples.ranks, config, self.seed)
-        loss = objective(config.loss, self.network.head, source.class_weights)
+        config = self.config
+        batches = CropBatches(self.samples, rebalancing, config, self.seed)
+        loss = objective(config.loss, self.network.head, batches.source.class_weights)
 
         def batch_loss() -> Tensor:
-            batch = source.draw(config.training.batch_size, self.rng)
+            crops, ranks = batches.draw(config.training.batch_size, self.rng)
             crops = augment(
-                self._tensor(batch.inputs),
-                batch.lost_noise,
-                config.augmentation,
-                config.preprocessing.voxel_mm,
-                self.rng,
+                crops.to(self.device), config.augmentation, config.preprocessing.voxel_mm, self.rng
             )
-            return loss(self.network.features(crops), self._tensor(batch.ranks))
+            return loss(self.network.features(crops), ranks.to(self.device))
 
         def validation_features(held: Samples) -> Tensor:
             self.settle_statistics()

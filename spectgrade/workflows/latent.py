@@ -142,7 +142,7 @@ def _network_features(
     fold: int,
     progress: Progress,
 ) -> tuple[FeatureTable, int, str]:
-    trained = StoredModel(Path(model), "cpu")
+    trained = StoredModel(model, "cpu")
     manifest = trained.manifest
     if not 1 <= fold <= len(manifest.weights):
         raise SpectgradeError(f"--fold must be from 1 to {len(manifest.weights)}; found {fold}.")

@@ -11,7 +11,7 @@ from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.cohort.steering import Steering
 from spectgrade.config_files import load_config
 from spectgrade.evaluation.metrics_file import Metrics
-from spectgrade.model.manifest import MANIFEST_NAME, write_manifest
+from spectgrade.model.manifest import CARD_NAME, MANIFEST_NAME, write_manifest
 from spectgrade.networks.device import choose_device
 from spectgrade.ordinal.frontier import frontier_distribution
 from spectgrade.ordinal.metrics import cost_matrix
@@ -19,7 +19,7 @@ from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.cross_validation import CrossValidation
-from spectgrade.workflows.training_report import CARD_NAME, REPORT_FILES, report_training
+from spectgrade.workflows.training_report import REPORT_FILES, report_training
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,11 @@ def train(
         write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
         run.train(progress)
         manifest = run.manifest()
-        notes = [manifest.interval_note, manifest.norms.shortage, manifest.chance_warning]
+        notes = [
+            manifest.interval_note(manifest.calibration),
+            manifest.norms.shortage,
+            manifest.chance_warning,
+        ]
         for note in filter(None, notes):
             log.warning(note)
         metrics = report_training(run, manifest)

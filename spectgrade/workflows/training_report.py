@@ -7,7 +7,7 @@ from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.evaluation.predictions import Prediction
 from spectgrade.evaluation.summary import Evaluation
 from spectgrade.measurement.pipeline import restore_uptake
-from spectgrade.model.manifest import Manifest
+from spectgrade.model.manifest import CARD_NAME, Manifest
 from spectgrade.model.results import ScanResult, write_grades
 from spectgrade.ordinal.metrics import cost_matrix
 from spectgrade.ordinal.ordinality import ordinality, scorable
@@ -20,7 +20,6 @@ from spectgrade.reports.pages import write_page
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.training.cross_validation import CrossValidation
 
-CARD_NAME = "model-card.html"
 _TABLES = ("grades.csv", "folds.csv", "findings.csv")
 REPORT_FILES = (CARD_NAME, *(f"evaluation/{name}" for name in (*EVALUATION_FILES, *_TABLES)))
 

@@ -7,6 +7,7 @@ from spectgrade.config import Augmentation
 from spectgrade.config_files import load_config
 from spectgrade.training.augmentation import _blur, augment
 from spectgrade.training.batches import REBALANCING
+from spectgrade.training.crop_batches import CropBatches
 from spectgrade.training.samples import Samples
 
 STILL = {"shift_mm": 0, "turn_degrees": 0, "stretch": 0, "blur_fwhm_mm": 0, "gain": 0, "noise": 0}
@@ -44,9 +45,8 @@ def test_a_left_and_a_right_lesion_never_blend_into_a_bilateral_one():
     assert np.allclose(draw("ogo-sp").inputs.max(axis=(1, 2, 3)), 3)
 
 
-def augmented(crops, lost_noise=0.0, **changes):
-    settings, lost = Augmentation(**STILL | changes), np.full(len(crops), lost_noise)
-    return augment(crops, lost, settings, 4, np.random.default_rng(0))
+def augmented(crops, **changes):
+    return augment(crops, Augmentation(**STILL | changes), 4, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("shift_mm", [0, 1e-6])
@@ -68,8 +68,32 @@ def test_blur_is_gaussian():
     assert np.allclose(blurred, ndimage.gaussian_filter(point, 1), atol=1e-4)
 
 
-def test_gain_spares_the_background_and_blends_get_their_noise_back():
+def test_gain_spares_the_background():
     background = torch.ones(200, 8, 8, 8)
     assert torch.allclose(augmented(background, gain=0.5), background, atol=1e-5)
-    plain, blended = (augmented(background, lost, noise=0.2).var() for lost in (0.0, 0.5))
-    assert blended - plain == pytest.approx(0.5 * 0.2**2, rel=0.15)
+
+
+@pytest.mark.parametrize("method", ["ogo-sp", "smote"])
+@pytest.mark.parametrize(("sd", "grain"), [(0.05, 0.7), (0.3, 1.0)])
+def test_noise_does_not_mark_the_rare_grade(method, sd, grain):
+    rng = np.random.default_rng(0)
+    ranks = np.repeat([0, 1], [100, 25])
+    noise = ndimage.gaussian_filter(
+        rng.normal(size=(125, 15, 14, 13)), grain, axes=(1, 2, 3), mode="wrap"
+    )
+    crops = (1 + sd * noise / noise.std()).astype(np.float32)
+    samples = Samples(crops, ranks == 0, ranks, np.arange(125), 2)
+    drawn, grades = CropBatches(samples, method, load_config(), 0).draw(600, rng)
+    for view in (drawn, drawn.diff(dim=1)):
+        assert view[grades == 1].var() / view[grades == 0].var() == pytest.approx(1, abs=0.08)
+
+
+@pytest.mark.parametrize("method", ["ogo-sp", "smote"])
+def test_without_mirroring_lesions_stay_on_their_own_side(method):
+    left = np.arange(len(RANKS)) % 3 == 0
+    crops = np.full((len(RANKS), 6, 5, 5), 3, np.float32)
+    crops[left, :3], crops[~left, 3:] = 1, 1
+    samples = Samples(crops, left, RANKS, np.arange(len(RANKS)), 2)
+    config = load_config(settings={"augmentation.mirror": False})
+    drawn, _ = CropBatches(samples, method, config, 0).draw(3000, np.random.default_rng(0))
+    assert (drawn[:, 0, 0, 0] < 2).double().mean() == pytest.approx(1 / 3, abs=0.06)

@@ -1,7 +1,7 @@
 const byId = (id) => document.getElementById(id);
 const { batch, scale, rows } = JSON.parse(byId("data").textContent);
 const PAGE_SIZE = 100;
-const URGENCY = { review: 0, refused: 1, graded: 2 };
+const URGENCY = { review: 0, refused: 1, graded: 2, measured: 2 };
 const STORAGE_KEY = `spectgrade-${batch}`;
 const names = new Intl.Collator(undefined, { numeric: true });
 const view = { key: "status", direction: 1, page: 0 };
@@ -59,7 +59,7 @@ function tableRow(row) {
   const cell = (className, ...children) => line.append(element("td", { className }, ...children));
   const graded = row.grade !== null;
   const interval = row.low === row.high ? "" : `${scale[row.low]} to ${scale[row.high]}`;
-  cell("", graded ? element("img", { src: row.thumbnail, alt: "Axial slab" }) : "");
+  cell("", row.thumbnail ? element("img", { src: row.thumbnail, alt: "Axial slab" }) : "");
   cell("scan", element("a", { href: row.page }, row.scan), element("div", {}, row.reason));
   cell("status", row.status);
   cell("grade number", element("b", {}, scale[row.grade] ?? ""), element("div", { className: "muted" }, interval));

@@ -1,0 +1,86 @@
+"""Ages and sites for scans that need have no label, or whose label gives none."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from spectgrade.cohort.bids_tables import bids_tables, read_bids_labels, tables_beside
+from spectgrade.cohort.headings import AGE_HEADINGS, DETAILS, SCAN_HEADINGS
+from spectgrade.cohort.label import Label, ungraded_label_of
+from spectgrade.cohort.labels import find_table
+from spectgrade.cohort.matching import Fit, Match, ScanIndex
+from spectgrade.cohort.sessions import match_rows
+from spectgrade.errors import SpectgradeError
+from spectgrade.readers.discovery import ScanFile
+from spectgrade.scale import Scale
+from spectgrade.storage.tables import read_table
+
+log = logging.getLogger(__name__)
+
+_Value = TypeVar("_Value")
+
+
+@dataclass
+class Details:
+    ages: dict[str, float] = field(default_factory=dict)
+    sites: dict[str, str] = field(default_factory=dict)
+
+    def add(self, scans: list[str], rows: list[Label]) -> None:
+        matches = match_rows(rows, ScanIndex(scans))
+        self.ages |= _by_scan([row.age for row in rows], matches)
+        self.sites |= _by_scan([row.site for row in rows], matches)
+
+
+def find_details(scans: Sequence[ScanFile], sources: Sequence[Path], table: Path | None) -> Details:
+    """From each source folder's own tables, and from `table`, which alone gives ages if named."""
+    details = Details()
+    for folder in filter(Path.is_dir, sources):
+        inside = [scan.name for scan in scans if scan.path.is_relative_to(folder)]
+        details.add(inside, _bids_rows(folder))
+        with suppress(SpectgradeError):  # Nobody asked for this table, so it may stop nothing.
+            if own := find_table(folder):
+                details.add(inside, _rows(own))
+    if table:
+        details.ages.clear()
+        details.add([scan.name for scan in scans], _rows(table))
+        if len(details.ages) < len(scans):
+            log.warning("%s gives an age for %d of %d scans.", table, len(details.ages), len(scans))
+    return details
+
+
+def with_bids_ages(labels: Mapping[str, Label], folder: Path) -> dict[str, Label]:
+    details = Details()
+    details.add(list(labels), _bids_rows(folder))
+    return {
+        scan: replace(label, age=label.age or details.ages.get(scan))
+        for scan, label in labels.items()
+    }
+
+
+def _bids_rows(folder: Path) -> list[Label]:
+    with suppress(SpectgradeError):
+        return read_bids_labels(bids_tables(folder), Scale())
+    return []
+
+
+def _rows(table: Path) -> list[Label]:
+    if tables := tables_beside(table):
+        return read_bids_labels(tables, Scale())
+    required = {"scan": SCAN_HEADINGS, "age or site": (*AGE_HEADINGS, *DETAILS["site"])}
+    columns = {name: DETAILS[name] for name in ("patient", "session", "age", "site")}
+    return [ungraded_label_of(row, table.name) for row in read_table(table, required, columns)]
+
+
+def _by_scan(values: Sequence[_Value | None], matches: Sequence[Match]) -> dict[str, _Value]:
+    """The closest row decides: a scan's own, then its session's, then its patient's."""
+    stated: dict[str, dict[Fit, set[_Value]]] = {}
+    for value, match in zip(values, matches, strict=True):
+        if value and not match.ambiguous:
+            for scan in match.scans:
+                fit = min(match.fit, Fit.PATH)
+                stated.setdefault(scan, {}).setdefault(fit, set()).add(value)
+    closest = {scan: by_fit[max(by_fit)] for scan, by_fit in stated.items()}
+    return {scan: found.pop() for scan, found in closest.items() if len(found) == 1}

@@ -1,0 +1,31 @@
+"""What `adapt` did to a model, as its manifest and card record it."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Results(BaseModel):
+    """On the scans that a model was adapted with. None where those cannot tell."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    amae: float | None
+    normals_called_normal: float | None
+    abnormals_found: float | None
+    coverage: float | None
+    review: float
+
+
+class Step(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    parent: str
+    """Its fingerprint."""
+    site: str
+    scale: tuple[str, ...]
+    scans_per_grade: list[int]
+    simulated: bool
+    data_fingerprint: str
+    fitted: list[str]
+    before: Results
+    after: Results
+    """Cross-validated by patient."""

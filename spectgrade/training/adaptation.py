@@ -1,0 +1,155 @@
+"""Fitting a trained model to one camera and its readers. No weight changes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spectgrade.cohort.cohort import Cohort
+from spectgrade.config import Grading
+from spectgrade.errors import SpectgradeError
+from spectgrade.model.familiarity import camera_ranges
+from spectgrade.model.grading import grade_from_scores
+from spectgrade.model.level import LEAST_NORMALS_FOR_LEVEL, fit_gain
+from spectgrade.model.lineage import Results
+from spectgrade.model.manifest import FORMAT_VERSION, Manifest
+from spectgrade.model.model import Model
+from spectgrade.model.norms import LEAST_NORMALS, Norms
+from spectgrade.model.profiles import Footing, Profile, cameras_of, named_profile
+from spectgrade.model.results import ScanResult
+from spectgrade.model.stored import StoredModel
+from spectgrade.model.thresholds import Thresholds
+from spectgrade.ordinal.metrics import amae, confusion_matrix
+
+WHAT_COUNTS_BUY = (
+    f"{LEAST_NORMALS_FOR_LEVEL} normals give the camera's level and what its scans look like. "
+    f"{LEAST_NORMALS} normals give z-scores. A few scans of each grade, 8 or more in all, give "
+    "your readers' thresholds."
+)
+_LEAST_GRADED = 8
+_LEAST_ABNORMAL = 3
+# Thresholds that are fitted too make up for a rough level.
+_LEAST_NORMALS_WITH_THRESHOLDS = 2
+_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    stored: StoredModel
+    cohort: Cohort
+    site: str
+
+    def check_counts(self) -> None:
+        normals = len(self.cohort.normals(self._rows))
+        if self._fits_thresholds:
+            return
+        if self._new_scale or normals < LEAST_NORMALS_FOR_LEVEL:
+            others = len(np.unique(self.cohort.patients[self.cohort.ranks > 0]))
+            scale = " A --scale of your own needs those." if self._new_scale else ""
+            raise SpectgradeError(
+                f"There are usable scans of {normals} normal and {others} other patients, which "
+                f"is too few. {WHAT_COUNTS_BUY}{scale}"
+            )
+
+    def profile(self, rows: np.ndarray | None = None) -> Profile:
+        cohort, parent = self.cohort, self.stored.manifest
+        rows = self._rows if rows is None else rows
+        scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows)
+        gain = None
+        if len(normals) >= _LEAST_NORMALS_WITH_THRESHOLDS:
+            gain = fit_gain([scan.crop for scan in normals], self.stored.normal)
+        profile = Profile(
+            site=self.site,
+            cameras=cameras_of([scan.identity for scan in scans]),
+            scans=len(scans),
+            gain=gain,
+            familiar=camera_ranges(scans, gain, parent.familiar),
+            norms=Norms.fit(normals),
+        )
+        if not self._fits_thresholds:
+            return profile
+        log_q = np.array([self.stored.log_probabilities(scan.crop, gain) for scan in scans])
+        prior = Thresholds.like(parent.calibration_for(profile), log_q)
+        thresholds = prior.refitted(log_q, cohort.ranks[rows], len(cohort.scale))
+        return profile.model_copy(update={"thresholds": thresholds})
+
+    def before(self) -> Results:
+        results = list(map(Model(self.stored).grade, self.cohort.scans))
+        return self._results(results, comparable=not self._new_scale)
+
+    def cross_validated(self, adapted: Manifest) -> Results:
+        """Each scan is graded with a profile that was fitted without its patient."""
+        fold_of, results = self._folds(), {}
+        for fold in np.unique(fold_of):
+            profile = self.profile(np.flatnonzero(fold_of != fold))
+            footing = Footing(profile, adapted.calibration_for(profile))
+            for row in np.flatnonzero(fold_of == fold):
+                scan = self.cohort.scans[row]
+                log_q = self.stored.log_probabilities(scan.crop, profile.gain)
+                results[row] = grade_from_scores(scan, log_q, footing, adapted)
+        return self._results([results[row] for row in self._rows], comparable=True)
+
+    def _folds(self) -> np.ndarray:
+        """Patients are dealt out in the order of their grades."""
+        first_scans = self.cohort.one_per_patient
+        places = self.cohort.ranks[first_scans].argsort(kind="stable").argsort()
+        return places[self.cohort.patients] % _FOLDS
+
+    def _results(self, results: list[ScanResult], *, comparable: bool) -> Results:
+        labels = self.cohort.ranks
+        grades, low, high = np.array(
+            [(one.grade or 0, one.grade_low or 0, one.grade_high or 0) for one in results]
+        ).T
+
+        def share(marks: np.ndarray) -> float | None:
+            return float(marks.mean()) if len(marks) else None
+
+        error = None
+        if comparable and labels.any():
+            error = amae(confusion_matrix(labels, grades, len(self.cohort.scale)))
+        return Results(
+            amae=error,
+            normals_called_normal=share(grades[labels == 0] == 0),
+            abnormals_found=share(grades[labels > 0] > 0),
+            coverage=share((low <= labels) & (labels <= high)) if comparable else None,
+            review=float(np.mean([result.status != "graded" for result in results])),
+        )
+
+    @property
+    def _rows(self) -> np.ndarray:
+        return np.arange(len(self.cohort.scans))
+
+    @property
+    def _new_scale(self) -> bool:
+        return len(self.cohort.scale) != len(self.stored.manifest.scale)
+
+    @property
+    def _fits_thresholds(self) -> bool:
+        ranks = self.cohort.ranks[self.cohort.one_per_patient]
+        enough = len(ranks) >= _LEAST_GRADED and (ranks > 0).sum() >= _LEAST_ABNORMAL
+        return bool(enough and len(set(ranks)) > 1)
+
+
+def with_profile(parent: Manifest, profile: Profile, scale: tuple[str, ...]) -> Manifest:
+    """A named profile joins the others. One without a name is the new model's only camera."""
+    others = []
+    if profile.site:
+        others = [one for one in _cameras(parent) if not named_profile([one], profile.site)]
+    changes: dict[str, object] = {"scale": scale, "profiles": [*others, profile]}
+    if len(scale) != len(parent.scale):  # Only the new thresholds know the new scale.
+        rescaled = [one.model_copy(update={"thresholds": None}) for one in others]
+        grading = Grading(**parent.config.grading.model_dump(exclude={"rule", "costs"}))
+        changes |= {
+            "profiles": [*rescaled, profile],
+            "calibration": profile.thresholds,
+            "levelled_calibration": None,
+            "config": parent.config.model_copy(update={"grading": grading}),
+        }
+    return parent.model_copy(update=changes | {"format_version": FORMAT_VERSION})
+
+
+def _cameras(parent: Manifest) -> list[Profile]:
+    """With a name for each, so that --site can choose it."""
+    if not parent.profiles and not parent.level_blind:
+        changes = {"site": "training", "scans": sum(parent.scans_per_grade), "like_the_pool": True}
+        return [parent.general_profile.model_copy(update=changes)]
+    return [one.model_copy(update={"site": one.site or "adapted"}) for one in parent.profiles]

@@ -1,0 +1,80 @@
+"""A profile for each site among some training scans."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from spectgrade.cohort.cohort import Cohort
+from spectgrade.measurement.scan import Scan
+from spectgrade.model.familiarity import camera_ranges, familiar_ranges
+from spectgrade.model.level import LEAST_NORMALS_FOR_LEVEL, fit_gain, mean_normal_crop
+from spectgrade.model.norms import Norms
+from spectgrade.model.profiles import Profile, cameras_of
+
+_LEAST_SCANS_FOR_RANGES = 10
+# Reconstructions are often known only from free text, so a rare one is no protocol of its own.
+_LEAST_SCANS_FOR_A_PROTOCOL = 20
+# How far pooled norms may shift a site's z-scores, beyond one standard error.
+_HARMLESS_SHIFT = 0.25
+_LEAST_NORMALS_TO_COMPARE = 3
+
+
+def site_names(cohort: Cohort) -> np.ndarray:
+    """From the label table, or else from the DICOM header. Empty where neither tells."""
+    protocols = [(scan.identity.camera, scan.identity.reconstruction) for scan in cohort.scans]
+    counts = Counter(protocols)
+    common = Counter(
+        camera for (camera, _), n in counts.items() if n >= _LEAST_SCANS_FOR_A_PROTOCOL
+    )
+
+    def from_header(camera: str, reconstruction: str) -> str:
+        apart = common[camera] > 1 and counts[camera, reconstruction] >= _LEAST_SCANS_FOR_A_PROTOCOL
+        return f"{camera} {reconstruction}".strip() if camera and apart else camera
+
+    pairs = zip(cohort.labels, protocols, strict=True)
+    return np.array([label.site or from_header(*protocol) for label, protocol in pairs])
+
+
+def fit_profiles(cohort: Cohort, rows: np.ndarray) -> tuple[Profile, list[Profile]]:
+    """Of these scans together, and of each site among them."""
+    scans, names = [cohort.scans[row] for row in rows], site_names(cohort)[rows]
+    normals = cohort.normals(rows)
+    pool = Profile(familiar=familiar_ranges(scans), norms=Norms.fit(normals))
+    normal = mean_normal_crop([scan.crop for scan in normals])
+    return pool, [
+        _profile(site, cohort, rows[names == site], pool, normal)
+        for site in np.unique(names).tolist()
+        if site
+    ]
+
+
+def _profile(
+    site: str, cohort: Cohort, rows: np.ndarray, pool: Profile, normal: np.ndarray
+) -> Profile:
+    scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows)
+    gain, familiar = None, pool.familiar
+    if len(normals) >= LEAST_NORMALS_FOR_LEVEL:
+        gain = fit_gain([scan.crop for scan in normals], normal)
+    if len(scans) >= _LEAST_SCANS_FOR_RANGES:
+        familiar = camera_ranges(scans, gain, pool.familiar)
+    own, alike = Norms.fit(normals), _suits(pool.norms, normals)
+    return Profile(
+        site=site,
+        cameras=cameras_of([scan.identity for scan in scans]),
+        scans=len(scans),
+        gain=gain,
+        familiar=familiar,
+        norms=pool.norms if alike and not own.any_age else own,
+        like_the_pool=alike,
+    )
+
+
+def _suits(norms: Norms, normals: Sequence[Scan]) -> bool:
+    if not norms.any_age:
+        return True  # They give no z-scores, and say why.
+    if len(normals) < _LEAST_NORMALS_TO_COMPARE:
+        return False
+    z_scores = [norms.z_scores(scan.sbr, scan.age) for scan in normals]
+    shift = np.mean([[z["striatum_left"], z["striatum_right"]] for z in z_scores])
+    return bool(abs(shift) < _HARMLESS_SHIFT + len(normals) ** -0.5)

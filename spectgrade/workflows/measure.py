@@ -1,0 +1,39 @@
+"""`spectgrade measure`."""
+
+from collections.abc import Sequence
+
+from spectgrade.model.results import ScanResult
+from spectgrade.storage.files import StrPath
+from spectgrade.tasks import Progress, silent
+from spectgrade.workflows.batch_folder import Extras
+from spectgrade.workflows.scan_batch import ScanBatch
+
+
+def measure(
+    scans: StrPath | Sequence[StrPath],
+    out: StrPath | None = None,
+    *,
+    reports: bool = False,
+    save_aligned: bool = False,
+    ages: StrPath | None = None,
+    show_names: bool = False,
+    convention: str | None = None,
+    alignment: str = "auto",
+    nudges: StrPath | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[ScanResult]:
+    """Align, check and measure scans with no model, and write `measures.csv` if `out` is given.
+
+    The arguments are those of `grade`. The results have no grade, and the status "measured",
+    "review" or "refused".
+
+    >>> (result,) = spectgrade.measure("patient.dcm")
+    >>> result.status, result.sbr["putamen_left"] < result.sbr["putamen_right"]
+    ('measured', True)
+    """
+    batch = ScanBatch.find(
+        scans, ages=ages, site=None, convention=convention, alignment=alignment, nudges=nudges
+    )
+    extras = Extras(reports, save_aligned, "", show_names)
+    return batch.run(None, out, extras, overwrite=overwrite, progress=progress)

@@ -1,0 +1,135 @@
+import shutil
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+import spectgrade
+from spectgrade import Model, SpectgradeError
+from spectgrade.model.manifest import read_manifest
+from spectgrade.simulation.cameras import NAMED_CAMERAS
+from spectgrade.simulation.cohort_files import write_cohort
+from tests.dicom_files import write_multiframe
+from tests.helpers import TINY, read, read_rows, save, scans_of, write_rows
+
+FORMAT_1 = Path(__file__).parents[1] / "release/format-1"
+
+
+def dimmed(path):
+    """As a camera with 70% of the specific binding would show it."""
+    image = nib.load(path)
+    voxels = image.get_fdata()
+    background = np.median(voxels[25:66, 25:45, 40:55])
+    return voxels - 0.3 * (voxels - background).clip(0), image.affine
+
+
+@pytest.fixture(scope="module")
+def two_sites(tmp_path_factory):
+    """The same 20 normals at each, and 6 severe scans at one."""
+    folder = tmp_path_factory.mktemp("two-sites")
+    write_cohort(folder, [20, 0, 0, 6], 8, cameras=NAMED_CAMERAS[1:2])
+    rows = [
+        {"scan": row["filename"], "grade": min(int(row["grade"]), 1), "site": "North"}
+        for row in read_rows(folder / "labels.csv")
+    ]
+    for number, row in enumerate([row for row in rows if not row["grade"]]):
+        save(folder / f"south/{number}.nii", *dimmed(folder / row["scan"]))
+        rows.append({"scan": f"south/{number}.nii", "grade": 0, "site": "South"})
+    write_rows(folder / "labels.csv", rows)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def southern(two_sites, tmp_path_factory):
+    out = tmp_path_factory.mktemp("southern")
+    return out, spectgrade.adapt("builtin", two_sites, out, site="south")
+
+
+def striatal_z(results):
+    return np.array([result.z["striatum_left"] for result in results])
+
+
+def test_twenty_normals_give_a_level_and_norms(southern, two_sites):
+    out, summary = southern
+    assert summary["n_per_class"] == [20, 0, 0, 0]
+    assert summary["fitted"] == ["level", "familiar ranges", "norms"]
+    results = spectgrade.grade(out, two_sites / "south")
+    assert {result.site for result in results} == {"south"}
+    assert abs(striatal_z(results).mean()) < 0.2
+    assert sum(result.grade == 0 for result in results) >= 17
+    card = " ".join((out / "model-card.html").read_text("utf-8").split())
+    assert f"Adapted from the built-in model {Model.load('builtin').fingerprint}" in card
+    assert "cross-validated" in card
+    assert "trained on simulated scans" in card
+
+
+def test_sites_are_added_and_chosen(southern, two_sites, tmp_path):
+    north = spectgrade.adapt(southern[0], two_sites, tmp_path, site="North")
+    assert southern[1]["gain"] / north["gain"] == pytest.approx(1 / 0.7, rel=0.06)
+    model, scan = Model.load(tmp_path), two_sites / "south/0.nii"
+    assert model.sites == ("south", "North")
+    before = Model.load(southern[0]).grade(scan)
+    assert model.grade(scan, site="SOUTH").probabilities == before.probabilities
+    assert model.grade(scan, site="North").z["striatum_left"] < before.z["striatum_left"] - 1
+    unknown = model.grade(scan)
+    assert not unknown.z
+    assert "the scan's camera is unknown, and the model's differ" in unknown.notes
+    assert unknown.probabilities == Model.load("builtin").grade(scan).probabilities
+    assert len(read_manifest(tmp_path).lineage) == 2
+    with pytest.raises(SpectgradeError, match="Did you mean 'North'"):
+        model.grade(scan, site="Nort")
+
+
+def test_pooled_training_gives_each_site_its_own_z_scores(two_sites, tmp_path):
+    spectgrade.train(two_sites, tmp_path, scale="normal,abnormal", settings=TINY)
+    normals = {row["scan"] for row in read_rows(two_sites / "labels.csv") if row["grade"] == "0"}
+    results = [result for result in spectgrade.grade(tmp_path, two_sites) if result.scan in normals]
+    for site in ("North", "South"):
+        z_scores = striatal_z(one for one in results if one.site == site and one.z)
+        assert abs(z_scores.mean()) < 0.1
+    # Half of a site's twenty normals are too few for norms, and a fold may not use its own.
+    assert not any(row["z_striatum_left"] for row in read_rows(tmp_path / "evaluation/grades.csv"))
+
+
+def test_the_dicom_header_picks_the_camera(cohort, tmp_path):
+    tags = {"Manufacturer": "Acme", "ConvolutionKernel": "FBP"}
+    for number, path in enumerate(scans_of(cohort, 0)[:10]):
+        write_multiframe(tmp_path / f"data/normal/{number}.dcm", read(path), **tags)
+    spectgrade.adapt("builtin", tmp_path / "data", tmp_path / "model", site="ours")
+    model, volume = Model.load(tmp_path / "model"), read(scans_of(cohort, 0)[11])
+
+    def graded(**changes):
+        return model.grade(write_multiframe(tmp_path / "new.dcm", volume, **tags | changes))
+
+    assert graded().site == "ours"
+    assert "check that this scan's protocol" in graded(ConvolutionKernel="OSEM").notes
+    other = graded(Manufacturer="Other")
+    assert (other.site, "does not know 'Other'" in other.notes) == ("", True)
+
+
+def test_a_format_1_model_is_adapted_to_another_scale_and_left_untouched(cohort, tmp_path):
+    parent = shutil.copytree(FORMAT_1, tmp_path / "parent")
+    names = {"0": "clear", "1": "unsure", "2": "reduced", "3": "reduced"}
+    rows = [row | {"grade": names[row["grade"]]} for row in read_rows(cohort / "labels.csv")]
+    labels = write_rows(tmp_path / "labels.csv", [row for row in rows if row["grade"] != "unsure"])
+    summary = spectgrade.adapt(
+        parent, cohort, tmp_path / "new", labels=labels, scale="clear,unsure,reduced"
+    )
+    assert (summary["n_per_class"], summary["before"]["amae"]) == ([12, 0, 11], None)
+    assert summary["after"]["amae"] < 0.5
+    (result,) = spectgrade.grade(
+        tmp_path / "new", scans_of(cohort, 3)[0], tmp_path / "out", reports=True
+    )
+    assert (result.grade_name, len(result.probabilities)) == ("reduced", 3)
+    assert read_manifest(tmp_path / "new").config.preprocessing.regions == "fixed"
+    with pytest.raises(SpectgradeError, match="would replace the input"):
+        spectgrade.adapt(parent, cohort, parent, overwrite=True)
+    assert (parent / "model.json").read_bytes() == (FORMAT_1 / "model.json").read_bytes()
+
+
+def test_too_few_scans_are_told_what_each_count_buys(cohort, tmp_path):
+    labels = write_rows(tmp_path / "labels.csv", read_rows(cohort / "labels.csv")[:5])
+    with pytest.raises(SpectgradeError, match=r"too few. 10 normals give .* 20 normals give"):
+        spectgrade.adapt("builtin", cohort, tmp_path / "model", labels=labels)
+    assert not (tmp_path / "model").exists()
