@@ -14,6 +14,9 @@ from spectgrade.geometry.volume import Volume, filtered, smoothed
 _WORKING_MM = 4
 # A true outline fades. Uptake of this share of the head's, right beside nothing, is a cut.
 _CUT_LEVEL = 0.3
+# How many voxels inside to look for it, at the bottom and at the top. A cut fades too once the scan
+# has been turned and resampled, and at the bottom there is no true outline to mistake for one.
+_CUT_DEPTHS = (3, 1)
 _MASKED_EDGE_LEVEL = 0.25
 
 
@@ -81,17 +84,17 @@ def _edge_level(voxels: np.ndarray) -> float:
     return float(np.percentile(_inside_first(both_ways)[1], 25))
 
 
-def _inside_first(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Along the last axis, the index and value of the voxel after the first that has data."""
-    index = ((lines != 0).argmax(axis=-1) + 1).clip(max=lines.shape[-1] - 1)
+def _inside_first(lines: np.ndarray, depth: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Along the last axis, the index and value of a voxel just past the first with data."""
+    index = ((lines != 0).argmax(axis=-1) + depth).clip(max=lines.shape[-1] - 1)
     return index, np.take_along_axis(lines, index[..., None], -1)[..., 0]
 
 
 def _continued_past_cuts(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The volume with each cut column's end repeated, where that was done, and the top ends."""
     beyond = np.zeros(voxels.shape, bool)
-    for _ in ("the bottom", "the top"):
-        index, ends = _inside_first(voxels)
+    for depth in _CUT_DEPTHS:
+        index, ends = _inside_first(voxels, depth)
         padded = (ends > _CUT_LEVEL) & (voxels[..., 0] == 0)
         past = padded[..., None] & (np.arange(voxels.shape[-1]) < index[..., None])
         voxels = np.where(past, ends[..., None], voxels)[..., ::-1]
