@@ -89,7 +89,7 @@ class Augmentation(Section):
     turn_degrees: _Amount = 3.0
     stretch: _Amount = 0.04
     blur_fwhm_mm: _Amount = 9.0
-    gain: _Amount = 0.1
+    gain: _Amount = 0.2
     noise: _Amount = 0.3
 
 
