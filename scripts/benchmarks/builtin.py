@@ -62,7 +62,11 @@ def adapted_beside_trained(test) -> None:
         show(name, by_seed)
 
 
-if __name__ == "__main__":
+def main() -> None:
     lesions_in_the_real_scan()
     as_it_is(workbench.foreign_test_cohort())
     adapted_beside_trained(workbench.foreign_test_cohort())
+
+
+if __name__ == "__main__":
+    main()
