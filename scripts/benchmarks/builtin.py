@@ -9,7 +9,7 @@ from scoring import show
 
 from spectgrade import Model, load_scan
 from spectgrade.config import Preprocessing
-from spectgrade.reports.scan_page import lower_side
+from spectgrade.reports.scan_report import ScanReport
 from spectgrade.simulation.disease import published_mix
 
 GE_SCAN = DATA / "scans/ge_datscan_native.dcm"
@@ -38,10 +38,12 @@ def lesions_in_the_real_scan() -> None:
         distance = np.linalg.norm((places - (x, -6, 2)) / (14, 17, 16), axis=-1).T
         loss = 0.6 * np.exp(-(distance**4)) if x else 0
         voxels = volume.voxels - loss * (volume.voxels - background).clip(0)
-        result = model.grade(workbench.measured(replace(volume, voxels=voxels), Preprocessing()))
+        lesioned = workbench.measured(replace(volume, voxels=voxels), Preprocessing())
+        result = model.grade(lesioned)
+        side = ScanReport(result, lesioned, None).lower_side
         print(
             f"GE scan, {name} lesion: {result.status}, {result.grade_name} ({result.grade_low} to "
-            f"{result.grade_high}), severity {result.severity:.2f}, side {lower_side(result)!r}"
+            f"{result.grade_high}), severity {result.severity:.2f}, side {side!r}"
         )
 
 

@@ -41,12 +41,20 @@ Scans = Annotated[list[Path], Argument(metavar="SCAN_OR_FOLDER...", help="At any
 Reports = Annotated[
     bool, Option("--reports", help="Write a page per scan, and the worklist index.html.")
 ]
+Pdf = Annotated[bool, Option("--pdf", help="Write an A4 page per scan to pdf/.")]
+Dicom = Annotated[bool, Option("--dicom", help="Write result objects for DICOM scans to dicom/.")]
+Append = Annotated[
+    bool, Option("--append", help="Keep the folder's results; do only new and changed scans.")
+]
 SaveAligned = Annotated[
     bool, Option("--save-aligned", help="Write each scan on the MNI grid to aligned/.")
 ]
-Ages = Annotated[Path | None, Option(metavar="FILE", help="A table of scans, ages and sites.")]
+Ages = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A table of scans with ages, sites, patients or dates."),
+]
 ShowNames = Annotated[
-    bool, Option("--show-names", help="Put the patient's name from DICOM on the reports.")
+    bool, Option("--show-names", help="Put name, ID, date and accession number on the reports.")
 ]
 Alignment = Annotated[
     str, Option(metavar="auto|as-given", help="as-given trusts the files' MNI space.")

@@ -1,14 +1,15 @@
-"""Ages and sites for scans that need have no label, or whose label gives none."""
+"""Ages, sites, patients and dates for scans that need have no label, or whose label gives none."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from spectgrade.cohort.bids_tables import bids_tables, read_bids_labels, tables_beside
-from spectgrade.cohort.headings import AGE_HEADINGS, DETAILS, SCAN_HEADINGS
+from spectgrade.cohort.headings import DETAILS, SCAN_HEADINGS
 from spectgrade.cohort.label import Label, ungraded_label_of
 from spectgrade.cohort.labels import find_table
 from spectgrade.cohort.matching import Fit, Match, ScanIndex
@@ -27,11 +28,15 @@ _Value = TypeVar("_Value")
 class Details:
     ages: dict[str, float] = field(default_factory=dict)
     sites: dict[str, str] = field(default_factory=dict)
+    patients: dict[str, str] = field(default_factory=dict)
+    dates: dict[str, str] = field(default_factory=dict)
 
     def add(self, scans: list[str], rows: list[Label]) -> None:
         matches = match_rows(rows, ScanIndex(scans))
         self.ages |= _by_scan([row.age for row in rows], matches)
         self.sites |= _by_scan([row.site for row in rows], matches)
+        self.patients |= _by_scan([row.patient for row in rows], matches)
+        self.dates |= _by_scan([row.date for row in rows], matches)
 
 
 def find_details(scans: Sequence[ScanFile], sources: Sequence[Path], table: Path | None) -> Details:
@@ -69,8 +74,8 @@ def _bids_rows(folder: Path) -> list[Label]:
 def _rows(table: Path) -> list[Label]:
     if tables := tables_beside(table):
         return read_bids_labels(tables, Scale())
-    required = {"scan": SCAN_HEADINGS, "age or site": (*AGE_HEADINGS, *DETAILS["site"])}
-    columns = {name: DETAILS[name] for name in ("patient", "session", "age", "site")}
+    columns = {name: DETAILS[name] for name in ("age", "site", "patient", "date", "session")}
+    required = {"scan": SCAN_HEADINGS, "age": tuple(chain(*columns.values()))}
     return [ungraded_label_of(row, table.name) for row in read_table(table, required, columns)]
 
 

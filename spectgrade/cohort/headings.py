@@ -18,5 +18,6 @@ DETAILS = {
     "session": SESSION_HEADINGS,
     "age": AGE_HEADINGS,
     "site": ("site", "site_id", "centre", "center", "hospital", "cno"),
+    "date": ("date", "scan_date", "study_date", "acq_date", "acq_time", "datscan_date"),
     "origin": ("origin",),
 }

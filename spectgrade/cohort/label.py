@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from spectgrade.decimals import parse_number
 from spectgrade.scale import Scale
@@ -28,6 +29,8 @@ class Label:
     """Its scan column is PPMI's `Image Data ID`, which renamed files may have lost."""
     session: str = ""
     """The visit, where `scan` names a patient."""
+    date: str = ""
+    """As YYYY-MM-DD, if it was written so: any other order of day and month is a guess."""
     needs_scan: bool = True
     """False for a BIDS row without a grade of its own, which may be about an MRI."""
     patient_known: bool = False
@@ -46,7 +49,7 @@ def label_of(record: Record, table_name: str, scale: Scale) -> Label:
 
 
 def ungraded_label_of(record: Record, table_name: str) -> Label:
-    """Only which scan the row is about, its site, and the patient's age."""
+    """All but the grade and the origin."""
     scan = record.cells.get("scan", "")
     return Label(
         scan=scan,
@@ -59,6 +62,7 @@ def ungraded_label_of(record: Record, table_name: str) -> Label:
         named_by_id=record.cells.get("id") == scan,
         named_by_archive=record.cells.get("imagedataid") == scan,
         session=record.get("session"),
+        date=_date(record.get("date")),
     )
 
 
@@ -67,6 +71,13 @@ def site_key(site: str) -> tuple[str, ...]:
     plain = unicodedata.normalize("NFKD", site.casefold()).translate(str.maketrans("øłđı", "oldi"))
     pieces = re.findall(r"\d+|[^\W\d_]", re.sub(r"(?<=\d)[.,]0+$", "", plain))
     return tuple(piece.lstrip("0") for piece in pieces) or (site,)
+
+
+def _date(written: str) -> str:
+    try:
+        return datetime.fromisoformat(written).date().isoformat()
+    except ValueError:
+        return ""
 
 
 def _age(written: str) -> float | None:

@@ -12,6 +12,7 @@ from spectgrade.cohort.label import Label
 from spectgrade.cohort.patient_folders import MAX_EXAMINATIONS, patient_folders
 from spectgrade.readers.record import Identity
 from spectgrade.scale import Scale
+from spectgrade.storage.files import fingerprint
 
 _BIDS_PARTICIPANT = re.compile(r"(?<![^/\\])sub-[A-Za-z0-9+]+")
 _PLACEHOLDER = re.compile(
@@ -94,3 +95,11 @@ def _values_by_group(groups: Mapping[str, str], values: Mapping[str, str]) -> di
     for scan in groups.keys() & values.keys():
         found[groups[scan]].add(values[scan])
     return found
+
+
+def patient_of(scan: str, stated: str, identity: Identity) -> str:
+    """A name that is safe to show: the user's own, or a code for the DICOM PatientID."""
+    if name := stated or next(iter(_BIDS_PARTICIPANT.findall(scan)), ""):
+        return name
+    patient_id = identity.patient_id.casefold()
+    return "" if _PLACEHOLDER.fullmatch(patient_id) else f"id-{fingerprint(patient_id)[:10]}"

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date
 
 from spectgrade.cohort.label import Label
 from spectgrade.cohort.matching import Fit, Match, ScanIndex, name_parts
@@ -33,7 +35,8 @@ def scan_dates(scans: Sequence[str], identities: Mapping[str, Identity]) -> set[
         if scan in identities and identities[scan].date:
             dates.add(identities[scan].date)
         elif in_path := _DATE.search(scan):
-            dates.add("-".join(in_path.groups()))
+            with suppress(ValueError):  # A long number may only look like a date.
+                dates.add(date(*map(int, in_path.groups())).isoformat())
     return dates
 
 

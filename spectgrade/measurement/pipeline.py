@@ -27,7 +27,7 @@ from spectgrade.measurement.quality import (
 from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.measurement.standardising import standardise
 from spectgrade.readers.discovery import ScanFile
-from spectgrade.readers.record import Identity, RawScan
+from spectgrade.readers.record import Header, RawScan
 from spectgrade.readers.sources import read_source
 from spectgrade.tasks import Progress, map_in_processes, map_in_threads
 
@@ -37,13 +37,13 @@ log = logging.getLogger(__name__)
 def load(request: Request, method: Preprocessing, *, keep_uptake: bool = True) -> Scan | Refusal:
     """Whatever goes wrong inside a scan refuses that scan alone."""
     source = request.source
-    identity = source.identity if isinstance(source, ScanFile) else Identity()
+    header = Header(source.identity) if isinstance(source, ScanFile) else Header()
     try:
         raw = read_source(source, request.convention)
-        identity = raw.header.identity
+        header = raw.header
         return _measure(request, raw, method, keep_uptake)
     except Exception as error:
-        return Refusal(source.name, explain_failure(error), identity)
+        return Refusal(source.name, explain_failure(error), header)
 
 
 def load_all(

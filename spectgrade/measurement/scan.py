@@ -32,7 +32,11 @@ class Request:
 class Refusal:
     name: str
     reason: str
-    identity: Identity = field(default_factory=Identity)
+    header: Header = field(default_factory=Header)
+
+    @property
+    def identity(self) -> Identity:
+        return self.header.identity
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -92,7 +92,7 @@ class Model:
             log_q = self._stored.log_probabilities(loaded.crop, footing.profile.gain)
             return grade_from_scores(loaded, log_q, footing, self._manifest)
         except Exception as error:
-            refusal = Refusal(loaded.name, explain_failure(error), loaded.identity)
+            refusal = Refusal(loaded.name, explain_failure(error), loaded.header)
             return refused_result(refusal, self._manifest)
 
     def _load(

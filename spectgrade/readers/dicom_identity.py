@@ -19,7 +19,10 @@ _UNITS_PER_YEAR = {"": 1, "Y": 1, "M": 12, "W": 365.25 / 7, "D": 365.25}
 
 def read_header(dataset: "Dataset") -> Header:
     name = _text(dataset, "PatientName").replace("^", " ").strip()
-    return Header(read_identity(dataset), age=_age(dataset), patient_name=name)
+    accession = _text(dataset, "AccessionNumber")
+    return Header(
+        read_identity(dataset), age=_age(dataset), patient_name=name, accession_number=accession
+    )
 
 
 def read_identity(dataset: "Dataset") -> Identity:

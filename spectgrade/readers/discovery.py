@@ -161,6 +161,6 @@ def _uniquely_named(scans: list[ScanFile]) -> list[ScanFile]:
 
 
 def _is_own_output(folder: Path) -> bool:
-    return folder.name == "aligned" and any(
+    return folder.name in ("aligned", "dicom") and any(
         written_by(folder.parent, command, folder.name) for command in ("grade", "measure")
     )

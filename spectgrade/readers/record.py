@@ -28,7 +28,8 @@ class Header:
     sides_known: bool = True
     age: float | None = None
     patient_name: str = field(default="", repr=False)
-    """Kept out of the identity, which goes into every result."""
+    """Like the next, kept out of the identity, which goes into every result."""
+    accession_number: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

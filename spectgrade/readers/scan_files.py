@@ -1,5 +1,6 @@
 """What one file is, and which files beside it belong to the same scan."""
 
+import hashlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from spectgrade.readers.dicom_series import DicomFile, looks_like_dicom, survey_
 from spectgrade.readers.interfile import INTERFILE, INTERFILE_SUFFIXES, is_interfile
 from spectgrade.readers.limits import unreadable_error
 from spectgrade.readers.record import Identity
+from spectgrade.storage.files import fingerprint
 
 _IMAGE = re.compile(r"(?is)(.*)\.(nii|hdr|img|h33|hv)(\.gz)?")
 _DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
@@ -31,6 +33,17 @@ class ScanFile:
         """Changes when the files do, without reading them."""
         found = [path.stat() for path in self.files if os.path.exists(path)]  # noqa: PTH110
         return [self.name, *((status.st_size, status.st_mtime_ns) for status in found)]
+
+    def digest(self) -> str:
+        """Of the files' content, wherever they lie. Empty if they cannot be read."""
+        parts = []
+        try:
+            for path in filter(Path.is_file, self.files):
+                with path.open("rb") as stream:
+                    parts.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        except OSError:
+            return ""
+        return fingerprint(sorted(parts))
 
 
 def identify(path: Path, name: str) -> ScanFile | DicomFile | None:

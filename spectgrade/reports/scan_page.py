@@ -1,71 +1,57 @@
-"""The one-page report of a scan."""
+"""A scan's report as a web page."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from spectgrade.geometry.atlas import reference_region
 from spectgrade.measurement.scan import Scan
-from spectgrade.model.footing import footing_of
-from spectgrade.model.manifest import Manifest
-from spectgrade.model.results import ScanResult
 from spectgrade.reports import brain_images
+from spectgrade.reports.entry import Entry
 from spectgrade.reports.pages import write_page
+from spectgrade.reports.scan_report import ScanReport
+from spectgrade.reports.views import CORONAL, SAGITTAL, SLAB, View
 
 _VIEWER_MM = range(-24, 41, 4)
 # A map weaker than this is drawn faintly, so that a normal scan's noise is not made to glow.
 _FULL_SALIENCY = {"occlusion": 1.0, "grad-cam": 1e-9}
-_NOTABLE_ASYMMETRY = 15
 
 
 def write_scan_page(
-    path: Path,
-    result: ScanResult,
-    manifest: Manifest | None,
-    scan: Scan | None = None,
-    saliency: tuple[str, np.ndarray] | None = None,
-    *,
-    show_name: bool = False,
+    path: Path, report: ScanReport, entry: Entry, saliency: tuple[str, np.ndarray] | None = None
 ) -> None:
-    """A refused scan has no `scan`, and one that was only measured no `manifest` or `saliency`."""
-    details: dict[str, Any] = {"patient_name": ""}
-    if scan:
-        method, strengths = "", None
-        if saliency:
-            method, evidence = saliency
-            strengths = evidence / max(evidence.max(), _FULL_SALIENCY[method])
-            strengths = brain_images.saliency_on_mni(strengths, scan.method)
-        footing = footing_of(manifest, scan.request.site, scan.identity) if manifest else None
-        regions = list(scan.regions.values())
-        details = {
-            "patient_name": scan.header.patient_name if show_name else "",
-            "norms": footing.profile.norms if footing else None,
-            "grid": scan.grid,
-            "sides_known": scan.header.sides_known,
-            "lower_side": lower_side(result) if scan.header.sides_known else "",
-            "saliency_method": method,
-            "slab": _view(scan, regions, strengths, *brain_images.SLAB_MM),
-            "slices": [_view(scan, regions, strengths, z, z) for z in _VIEWER_MM],
-            "colour_bar": brain_images.colour_bar(),
-            "sbr_scale": brain_images.SBR_SCALE,
+    pictures = _pictures(report.scan, saliency) if isinstance(report.scan, Scan) else None
+    content = {"report": report, "result": report.result, "model": report.manifest}
+    write_page(path, "scan.html", entry=entry, pictures=pictures, **content)
+
+
+def _pictures(scan: Scan, saliency: tuple[str, np.ndarray] | None) -> dict[str, Any]:
+    regions, method, strengths = list(scan.regions.values()), "", None
+    if saliency:
+        method, evidence = saliency
+        evidence = evidence / max(evidence.max(), _FULL_SALIENCY[method])
+        strengths = brain_images.saliency_on_mni(evidence, scan.method)
+
+    def drawn(view: View) -> dict[str, Any]:
+        picture = view.picture(scan.uptake)
+        overlay = None if strengths is None else view.slab(strengths).max(axis=2)
+        return {
+            "view": view,
+            "size": picture.shape[::-1],
+            "uptake": brain_images.grey_image(picture),
+            "saliency": "" if overlay is None else brain_images.saliency_image(overlay),
+            "regions": brain_images.svg_path(view.outlines(regions)),
+            "reference": brain_images.svg_path(view.outlines([reference_region()])),
         }
-    write_page(path, "scan.html", result=result, model=manifest, **details)
 
-
-def _view(
-    scan: Scan, regions: list[np.ndarray], strengths: np.ndarray | None, low_mm: int, high_mm: int
-) -> dict[str, Any]:
-    stack = brain_images.slices(low_mm, high_mm)
     return {
-        "low": low_mm,
-        "high": high_mm,
-        "uptake": brain_images.uptake_image(scan.uptake[..., stack]),
-        "saliency": "" if strengths is None else brain_images.saliency_image(strengths[..., stack]),
-        "regions": brain_images.region_outlines(regions, low_mm, high_mm),
+        "saliency_method": method,
+        "slab": drawn(SLAB),
+        "slices": [drawn(View("Slice", 2, z, z)) for z in _VIEWER_MM],
+        "others": list(map(drawn, (CORONAL, *SAGITTAL))),
+        "colour_bar": brain_images.colour_bar(),
+        "colours": (brain_images.palette(33)[:, :3].T / 255).round(3).tolist(),
+        "window": brain_images.SBR_SCALE,
+        "grey_scale": brain_images.GREY_SCALE,
     }
-
-
-def lower_side(result: ScanResult) -> str:
-    if not result.grade or result.ratios.get("asymmetry_putamen", 0) < _NOTABLE_ASYMMETRY:
-        return ""
-    return "left" if result.sbr["putamen_left"] < result.sbr["putamen_right"] else "right"

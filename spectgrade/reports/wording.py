@@ -11,6 +11,15 @@ SIMULATED_MODEL = (
 )
 SIMULATED_SCANS = "The scans are simulated, so these figures say little about clinical accuracy."
 
+GRADE_LIMITS = (
+    "The grade describes a pattern of uptake. It is not a diagnosis, and does not tell causes "
+    "apart or stage them. An infarct in the striatum reads as loss."
+)
+RATIO_LIMITS = (
+    "Ratios depend on the camera and its corrections: compare them with your own normals. An "
+    "infarct in the striatum reads as loss."
+)
+
 HEADLINES = {
     "amae": ("AMAE", "How many grades off a scan is, with every grade weighted equally."),
     "mmae": ("MMAE", "How many grades off a scan is, in the grade that does worst."),

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -39,10 +39,11 @@ def cannot_write(path: Path, error: OSError) -> SpectgradeError:
     )
 
 
-def distinct_stems(names: Sequence[str]) -> dict[str, str]:
+def distinct_stems(names: Sequence[str], given: Mapping[str, str] | None = None) -> dict[str, str]:
     """For each scan name, a file name that is safe anywhere and unique in any letter case."""
-    stems, taken = {}, set()
-    for name in names:
+    stems = dict(given or {})
+    taken = {stem.lower() for stem in stems.values()}
+    for name in [name for name in names if name not in stems]:
         plain = re.sub(r"(?i)\.(nii|hdr|img|dcm)(\.gz)?$", "", name)
         base = stem = re.sub(r"[^A-Za-z0-9_-]+", "_", plain)[-120:].strip("_-") or "scan"
         for number in count(2):

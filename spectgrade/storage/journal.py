@@ -27,6 +27,3 @@ class Journal:
                 stream.write(f"\n{json.dumps(entry)}")
         except OSError as error:
             raise cannot_write(self.path, error) from error
-
-    def discard(self) -> None:
-        self.path.unlink(missing_ok=True)

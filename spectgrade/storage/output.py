@@ -56,9 +56,12 @@ class OutputFolder:
         owned: Sequence[str],
         *,
         overwrite: bool = False,
+        append: bool = False,
         inputs: Iterable[StrPath | None] = (),
     ) -> None:
-        self.path = Path(path)
+        if overwrite and append:
+            raise SpectgradeError("Give --overwrite or --append, not both.")
+        self.path, self.appending = Path(path), append
         self._command, self._owned, self._overwrite = command, list(owned), overwrite
         self._inputs = [Path(source) for source in inputs if source]
         # The system drops this kind of lock when its process dies, so none is ever stale.
@@ -99,6 +102,8 @@ class OutputFolder:
         resumable = self._last.call == fingerprint([self._last.version, call])
         if self._overwrite:
             self._remove({*written, *files})
+        elif self.appending:
+            files = list(dict.fromkeys([*written, *files]))
         elif written and not resumable:
             raise self._occupied("unfinished results of other inputs or settings")
         self._save(call=fingerprint([__version__, call]), files=files, finished=False)
@@ -122,7 +127,7 @@ class OutputFolder:
         for entry in existing:
             if entry.name not in self._last.owned and (entry.is_dir() or entry.name in _PRECIOUS):
                 raise self._not_ours(entry)
-        if existing and self._last.finished and not self._overwrite:
+        if existing and self._last.finished and not (self._overwrite or self.appending):
             raise self._occupied("results")
 
     def _refuse_to_replace(self, unrecorded: Iterable[str]) -> None:
@@ -168,7 +173,7 @@ class OutputFolder:
         )
 
     def _occupied(self, what: str) -> SpectgradeError:
-        names = first_few([entry.name for entry in self._existing()], 3)
+        names = first_few([one.name for one in self._existing() if one.name[0] != "."], 3)
         return SpectgradeError(
             f"{self.path} already holds {what} ({names}). "
             "Choose another --out, or add --overwrite to replace them."

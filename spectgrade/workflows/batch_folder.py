@@ -1,126 +1,222 @@
 """Grading or measuring into a folder, a scan at a time, so that an interruption loses none."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, astuple, dataclass, replace
+from datetime import date
+from itertools import count
 from pathlib import Path
 
-from spectgrade import SpectgradeError
 from spectgrade.cohort.findings import Finding
+from spectgrade.errors import SpectgradeError
 from spectgrade.measurement.pipeline import explain_failure, load_all
 from spectgrade.measurement.scan import Refusal, Request, Scan
-from spectgrade.model.results import ScanResult, grade_count, result_from_json, write_grades
-from spectgrade.readers.nifti_output import write_nifti
+from spectgrade.model.results import ScanResult, grade_count, write_grades
+from spectgrade.readers.scan_files import ScanFile
 from spectgrade.reports.brain_images import thumbnail
-from spectgrade.reports.scan_page import write_scan_page
-from spectgrade.reports.worklist import Entry, write_worklist
+from spectgrade.reports.entry import Entry, patient_page
+from spectgrade.reports.follow_up import write_patient_pages
+from spectgrade.reports.worklist import write_worklist
 from spectgrade.storage.csv_output import write_csv
-from spectgrade.storage.files import distinct_stems
-from spectgrade.storage.journal import Journal
+from spectgrade.storage.files import distinct_stems, fingerprint
+from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress
+from spectgrade.workflows import format_1_batch
 from spectgrade.workflows.judge import Judge
+from spectgrade.workflows.ledger import Ledger, Line
+from spectgrade.workflows.scan_outputs import Extras, write_scan_outputs
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Extras:
-    """What is written beside the table of results."""
+class Job:
+    request: Request
+    file: ScanFile
+    patient: str
+    date: str
 
-    reports: bool
-    save_aligned: bool
-    saliency: str
-    show_names: bool
+    def renamed(self, name: str) -> "Job":
+        file = replace(self.file, name=name)
+        return replace(self, file=file, request=replace(self.request, source=file))
 
     @property
-    def draws(self) -> bool:
-        return self.reports or self.save_aligned
+    def place(self) -> str:
+        return fingerprint([str(self.file.path.resolve()), self.file.series])
 
-    def entries(self, judge: Judge) -> list[str]:
-        entries = [f"{judge.table}.csv", "skipped.csv", f"{judge.table}.unfinished.jsonl"]
-        if self.reports:
-            entries += ["index.html", "reports"]
-        if self.save_aligned:
-            entries.append("aligned")
-        return entries
+    @property
+    def stamp(self) -> str:
+        return fingerprint(self.file.stamp()[1:])
+
+
+def owned_entries(judge: Judge, extras: Extras) -> list[str]:
+    worklist = ["index.html"] if extras.reports else []
+    return [f"{judge.table}.csv", "skipped.csv", _ledger_name(judge), *worklist, *extras.folders]
+
+
+def _ledger_name(judge: Judge) -> str:
+    return f".spectgrade-{judge.table}.jsonl"
 
 
 class BatchFolder:
-    def __init__(
-        self,
-        folder: Path,
-        judge: Judge,
-        requests: Sequence[Request],
-        skipped: Sequence[Finding],
-        extras: Extras,
-    ) -> None:
-        self.journal = Journal(folder / f"{judge.table}.unfinished.jsonl")
-        self._folder, self._requests, self._skipped = folder, requests, skipped
-        self._judge, self._extras, self._table = judge, extras, f"{judge.table}.csv"
-        self._stems = distinct_stems([request.source.name for request in requests])
+    def __init__(self, output: OutputFolder, judge: Judge, extras: Extras) -> None:
+        self._output, self._folder, self._judge, self._extras = output, output.path, judge, extras
 
-    def files(self) -> list[str]:
-        files = [self._table, self.journal.path.name]
-        if self._skipped:
+    def run(
+        self, jobs: Sequence[Job], skipped: Sequence[Finding], call: object, progress: Progress
+    ) -> list[ScanResult]:
+        """The results of `jobs`. When appending, the folder keeps its other scans."""
+        earlier = self._earlier_lines() if self._output.appending else {}
+        jobs = _named_apart(jobs, earlier)
+        kept_stems = {name: line.entry.stem for name, line in earlier.items()}
+        stems = distinct_stems([job.file.name for job in jobs], kept_stems)
+        self._output.begin(call, self._files(jobs, stems, bool(skipped)))
+        ledger = Ledger(self._folder / _ledger_name(self._judge))
+        for name in [name for name in earlier if name not in ledger.lines]:
+            ledger.add(earlier[name])
+        self._take_over_format_1_journal(ledger, jobs, stems)
+        waiting = [job for job in jobs if not self._is_current(job, ledger)]
+        judge, requests = self._judge, [job.request for job in waiting]
+        draws = bool(self._extras.folders)
+        loaded = load_all(requests, judge.method, judge.stage, progress, keep_uptake=draws)
+        # Stamped before they are read, so that a file that is still growing counts as changed.
+        stamps = [job.stamp for job in waiting]
+        for job, stamp, scan in zip(waiting, stamps, loaded, strict=True):
+            entry = self._entry(job, scan, stems[job.file.name])
+            ledger.add(Line(entry, job.place, stamp, self._options(job), judge.fingerprint))
+        current = {job.file.name: ledger.lines[job.file.name].entry for job in jobs}
+        others = [line.entry for name, line in ledger.lines.items() if name not in current]
+        self._write_overviews([*others, *current.values()], list(current.values()), skipped)
+        self._output.finish()
+        return [replace(current[job.file.name].result, identity=job.file.identity) for job in jobs]
+
+    def _earlier_lines(self) -> dict[str, Line]:
+        judge = self._judge
+        lines = Ledger(self._folder / _ledger_name(judge)).lines
+        if not lines and judge.manifest:
+            entries = format_1_batch.finished_entries(self._folder, judge.manifest.scale)
+            lines = {entry.result.scan: Line(entry) for entry in entries}
+        model = judge.manifest.fingerprint if judge.manifest else ""
+        for line in lines.values():
+            if line.entry.result.model != model or line.grader not in ("", judge.fingerprint):
+                raise SpectgradeError(
+                    f"{self._folder} holds the results of another model ({line.entry.result.model}"
+                    ") or decision rule. Append with that one, or choose another --out."
+                )
+        return lines
+
+    def _take_over_format_1_journal(
+        self, ledger: Ledger, jobs: Sequence[Job], stems: dict[str, str]
+    ) -> None:
+        """The call is known to be the same, so its finished rows are current."""
+        finished = {
+            entry.result.scan: entry for entry in format_1_batch.unfinished_entries(self._folder)
+        }
+        for job in jobs:
+            if (entry := finished.get(job.file.name)) and not self._output.appending:
+                entry = replace(entry, stem=stems[job.file.name], digest=job.file.digest())
+                ledger.add(Line(entry, job.place, job.stamp, self._options(job)))
+        if finished:
+            (self._folder / format_1_batch.JOURNAL_NAME).unlink()
+
+    def _files(self, jobs: Sequence[Job], stems: dict[str, str], any_skipped: bool) -> list[str]:
+        files = [f"{self._judge.table}.csv", _ledger_name(self._judge)]
+        if any_skipped:
             files.append("skipped.csv")
         if self._extras.reports:
-            files += ["index.html", *map(self._page_file, self._stems)]
-        if self._extras.save_aligned:
-            files += map(self._aligned_file, self._stems)
-        return files
+            files += ["index.html", *{patient_page(job.patient) for job in jobs if job.patient}]
+        return files + [name for job in jobs for name in self._extras.files(stems[job.file.name])]
 
-    def run(self, progress: Progress) -> list[ScanResult]:
-        judge, extras = self._judge, self._extras
-        kept = (
-            Entry(result_from_json(line.pop("result")), **line) for line in self.journal.entries()
-        )
-        done = {entry.result.scan: entry for entry in kept}
-        waiting = [request for request in self._requests if request.source.name not in done]
-        for scan in load_all(
-            waiting, judge.method, judge.stage, progress, keep_uptake=extras.draws
-        ):
-            done[scan.name] = self._grade(scan)
-            self.journal.add(asdict(done[scan.name]))
-        entries = [done[name] for name in self._stems]
-        results = [entry.result for entry in entries]
-        write_grades(self._folder / self._table, results, grade_count(results))
-        if self._skipped:
-            write_csv(self._folder / "skipped.csv", ("scan", "reason"), map(asdict, self._skipped))
-        if extras.reports:
-            write_worklist(self._folder / "index.html", entries, self._stems, judge.manifest)
-        return results
+    def _options(self, job: Job) -> str:
+        request = job.request
+        said = [request.convention, request.age, astuple(request.guidance), request.site]
+        return fingerprint([said, job.patient, job.date, astuple(self._extras)])
 
-    def _grade(self, scan: Scan | Refusal) -> Entry:
+    def _is_current(self, job: Job, ledger: Ledger) -> bool:
+        line = ledger.lines.get(job.file.name)
+        if line is None or line.options != self._options(job) or not line.entry.digest:
+            return False
+        if (line.place, line.stamp) != (job.place, job.stamp):
+            if line.entry.digest != job.file.digest():
+                return False
+            ledger.add(replace(line, place=job.place, stamp=job.stamp))  # Only moved or touched.
+        return True
+
+    def _entry(self, job: Job, scan: Scan | Refusal, stem: str) -> Entry:
         result = self._judge.result(scan)
-        if isinstance(scan, Scan) and result.status != "refused":
-            try:
-                return self._write_extras(scan, result)
-            except SpectgradeError:  # Such as a full disk, which is no fault of this scan.
-                raise
-            except Exception as error:
-                result = self._judge.result(
-                    Refusal(scan.name, explain_failure(error), scan.identity)
-                )
-        if self._extras.reports:
-            write_scan_page(self._folder / self._page_file(scan.name), result, self._judge.manifest)
-        return Entry(result)
-
-    def _write_extras(self, scan: Scan, result: ScanResult) -> Entry:
-        extras = self._extras
-        if extras.save_aligned:
-            write_nifti(self._folder / self._aligned_file(scan.name), scan.image)
-        if not extras.reports:
-            return Entry(result)
-        stored = self._judge.stored
-        write_scan_page(
-            self._folder / self._page_file(scan.name),
+        if result.status == "refused":
+            scan = Refusal(scan.name, result.reason, scan.header)
+        entry = Entry(
             result,
-            self._judge.manifest,
-            scan,
-            (extras.saliency, stored.saliency(scan, extras.saliency)) if stored else None,
-            show_name=extras.show_names,
+            origin=scan.header.origin,
+            stem=stem,
+            digest=job.file.digest(),
+            patient=job.patient,
+            site=job.request.site,
+            day=date.fromisoformat(job.date).toordinal() if job.date else None,
+            sides_known=scan.header.sides_known,
         )
-        return Entry(result, thumbnail(scan.uptake), scan.header.origin)
+        if self._output.appending:  # Or a scan that is now refused would keep its old volume.
+            for name in self._extras.files(stem):
+                (self._folder / name).unlink(missing_ok=True)
+        try:
+            write_scan_outputs(self._folder, entry, scan, job.file, self._judge, self._extras)
+            if self._extras.reports and isinstance(scan, Scan):
+                return replace(entry, thumbnail=thumbnail(scan.uptake))
+        except SpectgradeError:  # Such as a full disk, which is no fault of this scan.
+            raise
+        except Exception as error:
+            if isinstance(scan, Scan):
+                return self._entry(
+                    job, Refusal(scan.name, explain_failure(error), scan.header), stem
+                )
+            log.warning("%s: its files are incomplete. %s", scan.name, explain_failure(error))
+        return entry
 
-    def _page_file(self, name: str) -> str:
-        return f"reports/{self._stems[name]}.html"
+    def _write_overviews(
+        self, entries: list[Entry], current: list[Entry], skipped: Sequence[Finding]
+    ) -> None:
+        results = [entry.result for entry in entries]
+        write_grades(self._folder / f"{self._judge.table}.csv", results, grade_count(results))
+        if skipped:
+            write_csv(self._folder / "skipped.csv", ("scan", "reason"), map(asdict, skipped))
+        if self._extras.reports:
+            manifest, pages = self._judge.manifest, {entry.patient_page for entry in current} - {""}
+            write_worklist(self._folder / "index.html", entries, manifest)
+            write_patient_pages(
+                self._folder,
+                [one for one in entries if one.patient_page in pages],
+                manifest,
+                show_dates=self._extras.show_names,
+            )
 
-    def _aligned_file(self, name: str) -> str:
-        return f"aligned/{self._stems[name]}.nii.gz"
+
+def _named_apart(jobs: Sequence[Job], earlier: dict[str, Line]) -> list[Job]:
+    """A scan keeps the name that it has in the folder, and takes none from another scan."""
+    if not earlier:
+        return list(jobs)
+    names_at = {line.place: name for name, line in earlier.items()}
+    taken = {names_at[job.place] for job in jobs if job.place in names_at}
+    named = []
+    for job in jobs:
+        name = names_at.get(job.place)
+        if name is None:
+            name = next(
+                candidate
+                for candidate in _longer_names(job.file)
+                if candidate not in taken and _may_replace(job, earlier.get(candidate))
+            )
+            taken.add(name)
+        named.append(job.renamed(name))
+    return named
+
+
+def _longer_names(file: ScanFile) -> Iterator[str]:
+    yield (name := file.name)
+    for folder in reversed(file.path.resolve().parts[1 : -len(Path(name).parts)]):
+        yield (name := f"{folder}/{name}")
+    yield from (f"{name} ({number})" for number in count(2))
+
+
+def _may_replace(job: Job, line: Line | None) -> bool:
+    return line is None or not line.place or line.entry.digest == job.file.digest()

@@ -9,8 +9,8 @@ from spectgrade.model.results import ScanResult
 from spectgrade.model.stored import StoredModel
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent
-from spectgrade.workflows.batch_folder import Extras
 from spectgrade.workflows.scan_batch import ScanBatch
+from spectgrade.workflows.scan_outputs import Extras
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +21,8 @@ def grade(
     out: StrPath | None = None,
     *,
     reports: bool = False,
+    pdf: bool = False,
+    dicom: bool = False,
     save_aligned: bool = False,
     ages: StrPath | None = None,
     saliency: str = "occlusion",
@@ -31,6 +33,7 @@ def grade(
     alignment: str = "auto",
     nudges: StrPath | None = None,
     device: str = "auto",
+    append: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[ScanResult]:
@@ -43,10 +46,13 @@ def grade(
         model: "builtin", or a folder written by `train` or `adapt`.
         scans: Files, or folders to search at any depth.
         reports: Write a page per scan to `out`/reports, and the worklist `index.html`.
+        pdf: Write an A4 page per scan to `out`/pdf.
+        dicom: Write result objects for each DICOM scan to `out`/dicom.
+        append: Keep what `out` holds, and grade only the scans that are new or have changed.
         save_aligned: Write each scan on the MNI grid to `out`/aligned.
-        ages: A table with a scan and an age column, for the z-scores.
+        ages: A table with a scan column, and ages, sites, patients or dates.
         saliency: "occlusion" or "grad-cam", for the reports.
-        show_names: Put the patient's name from DICOM on the reports.
+        show_names: Put the name, patient ID, study date and accession number on the reports.
         settings: Changes to the model's decision rule, such as `{"grading.rule": "most-probable"}`.
         site: Which of the model's cameras the scans are from, if no table or header says.
         convention: "radiological" or "neurological", for files that do not record their sides.
@@ -68,5 +74,5 @@ def grade(
     batch = ScanBatch.find(
         scans, ages=ages, site=site, convention=convention, alignment=alignment, nudges=nudges
     )
-    extras = Extras(reports, save_aligned, saliency, show_names)
-    return batch.run(stored, out, extras, overwrite=overwrite, progress=progress)
+    extras = Extras(reports, save_aligned, saliency, show_names, pdf, dicom)
+    return batch.run(stored, out, extras, overwrite=overwrite, append=append, progress=progress)

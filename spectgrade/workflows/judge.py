@@ -6,6 +6,7 @@ from spectgrade.model.grading import measured_result
 from spectgrade.model.model import Model
 from spectgrade.model.results import ScanResult
 from spectgrade.model.stored import StoredModel
+from spectgrade.storage.files import fingerprint
 
 
 class Judge:
@@ -13,6 +14,10 @@ class Judge:
         self.stored = stored
         self.manifest = stored.manifest if stored else None
         self.method = stored.manifest.config.preprocessing if stored else Preprocessing()
+        self.fingerprint = ""
+        if self.manifest:
+            grading = self.manifest.config.grading.model_dump(mode="json")
+            self.fingerprint = fingerprint([self.manifest.fingerprint, grading])
         self.command, self.stage, self.table = (
             ("grade", "Grading", "grades") if stored else ("measure", "Measuring", "measures")
         )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from spectgrade.model.results import ScanResult
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent
-from spectgrade.workflows.batch_folder import Extras
 from spectgrade.workflows.scan_batch import ScanBatch
+from spectgrade.workflows.scan_outputs import Extras
 
 
 def measure(
@@ -14,12 +14,15 @@ def measure(
     out: StrPath | None = None,
     *,
     reports: bool = False,
+    pdf: bool = False,
+    dicom: bool = False,
     save_aligned: bool = False,
     ages: StrPath | None = None,
     show_names: bool = False,
     convention: str | None = None,
     alignment: str = "auto",
     nudges: StrPath | None = None,
+    append: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[ScanResult]:
@@ -33,7 +36,7 @@ def measure(
     ('measured', True)
     """
     batch = ScanBatch.find(
-        scans, ages=ages, site=None, convention=convention, alignment=alignment, nudges=nudges
+        scans, ages=ages, convention=convention, alignment=alignment, nudges=nudges
     )
-    extras = Extras(reports, save_aligned, "", show_names)
-    return batch.run(None, out, extras, overwrite=overwrite, progress=progress)
+    extras = Extras(reports, save_aligned, "", show_names, pdf, dicom)
+    return batch.run(None, out, extras, overwrite=overwrite, append=append, progress=progress)

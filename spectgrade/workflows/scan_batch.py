@@ -1,5 +1,6 @@
-"""What `grade` and `measure` share: finding the scans, and working through them."""
+"""What `grade`, `measure` and `serve` share: finding the scans, and working through them."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -9,6 +10,8 @@ from typing import Any
 from spectgrade.alignment.record import Guidance
 from spectgrade.cohort.details import find_details
 from spectgrade.cohort.findings import Finding, log_findings
+from spectgrade.cohort.patients import patient_of
+from spectgrade.cohort.sessions import scan_dates
 from spectgrade.cohort.steering import Steering
 from spectgrade.errors import SpectgradeError
 from spectgrade.measurement.pipeline import load_all
@@ -18,31 +21,33 @@ from spectgrade.model.results import ScanResult
 from spectgrade.model.stored import StoredModel
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.laterality import parse_convention
+from spectgrade.readers.scan_files import ScanFile
 from spectgrade.storage.files import StrPath
-from spectgrade.storage.output import OutputFolder
-from spectgrade.tasks import Progress
-from spectgrade.workflows.batch_folder import BatchFolder, Extras
+from spectgrade.storage.output import OutputFolder, read_record
+from spectgrade.tasks import Progress, silent
+from spectgrade.workflows.batch_folder import BatchFolder, Job, owned_entries
 from spectgrade.workflows.judge import Judge
+from spectgrade.workflows.scan_outputs import Extras
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ScanBatch:
     inputs: list[StrPath | None]
-    requests: list[Request]
+    jobs: list[Job]
     skipped: list[Finding]
-    stamps: list[Any]
-    """Of each scan's files, to tell when they have changed."""
 
     @classmethod
     def find(
         cls,
         scans: StrPath | Sequence[StrPath],
         *,
-        ages: StrPath | None,
-        site: str | None,
-        convention: str | None,
-        alignment: str,
-        nudges: StrPath | None,
+        ages: StrPath | None = None,
+        site: str | None = None,
+        convention: str | None = None,
+        alignment: str = "auto",
+        nudges: StrPath | None = None,
     ) -> "ScanBatch":
         sources = [Path(scans)] if isinstance(scans, str | os.PathLike) else list(map(Path, scans))
         sides, steering = parse_convention(convention), Steering.read(alignment, nudges)
@@ -51,19 +56,19 @@ class ScanBatch:
         log_findings(skipped)
         details = find_details(found.scans, sources, Path(ages) if ages else None)
         guidance = steering.guidance([file.name for file in found.scans])
-        requests = [
-            Request(
+
+        def job(file: ScanFile) -> Job:
+            name = file.name
+            own_site = site or details.sites.get(name, "")
+            return Job(
+                Request(file, sides, details.ages.get(name), guidance[name], own_site),
                 file,
-                sides,
-                details.ages.get(file.name),
-                guidance[file.name],
-                site or details.sites.get(file.name, ""),
+                patient=patient_of(name, details.patients.get(name, ""), file.identity),
+                date=details.dates.get(name)
+                or min(scan_dates([name], {name: file.identity}), default=""),
             )
-            for file in found.scans
-        ]
-        return cls(
-            [*sources, ages, nudges], requests, skipped, [one.stamp() for one in found.scans]
-        )
+
+        return cls([*sources, ages, nudges], list(map(job, found.scans)), skipped)
 
     def run(
         self,
@@ -71,33 +76,46 @@ class ScanBatch:
         out: StrPath | None,
         extras: Extras,
         *,
-        overwrite: bool,
-        progress: Progress,
+        overwrite: bool = False,
+        append: bool = False,
+        progress: Progress = silent,
     ) -> list[ScanResult]:
         """Without a model, the scans are only measured."""
         judge = Judge(stored)
         if out is None:
-            if extras.draws:
-                raise SpectgradeError("reports and save_aligned need an out folder.")
-            loaded = load_all(self.requests, judge.method, judge.stage, progress)
-            return list(map(judge.result, loaded))
-        owned, inputs = extras.entries(judge), [stored.folder if stored else None, *self.inputs]
-        with OutputFolder(out, judge.command, owned, overwrite=overwrite, inputs=inputs) as folder:
-            batch = BatchFolder(folder.path, judge, self.requests, self.skipped, extras)
-            folder.begin(self._call(stored, extras), batch.files())
-            results = batch.run(progress)
-            folder.finish()
-            batch.journal.discard()
-        return results
+            if extras.folders or append:
+                raise SpectgradeError(
+                    "reports, save_aligned, pdf, dicom and append need an out folder."
+                )
+            requests = [job.request for job in self.jobs]
+            return list(map(judge.result, load_all(requests, judge.method, judge.stage, progress)))
+        if extras.dicom and not any(job.file.kind == "dicom" for job in self.jobs):
+            log.warning("No DICOM objects are written, since none of the scans is DICOM.")
+        if append and (record := read_record(Path(out), judge.command)):
+            extras = extras.joined_with(record.owned)
+        with OutputFolder(
+            out,
+            judge.command,
+            owned_entries(judge, extras),
+            overwrite=overwrite,
+            append=append,
+            inputs=[stored.folder if stored else None, *self.inputs],
+        ) as output:
+            call = self._call(stored, extras)
+            return BatchFolder(output, judge, extras).run(self.jobs, self.skipped, call, progress)
 
     def _call(self, stored: StoredModel | None, extras: Extras) -> list[Any]:
         """For a format-1 model, as release 0.1.0 wrote it, so that its runs can be resumed."""
-        described, requests = None, {one.source.name: one for one in self.requests}
+        described, requests = None, {job.file.name: job.request for job in self.jobs}
         if stored:
             described = read_stored_manifest(stored.folder)
             described["config"]["grading"] = stored.manifest.config.grading.model_dump(mode="json")
-        ages = {name: one.age for name, one in requests.items() if one.age}
-        call = [[described, self.stamps], ages, self.requests[0].convention, *astuple(extras)]
+        stamps = [job.file.stamp() for job in self.jobs]
+        ages = {name: request.age for name, request in requests.items() if request.age}
+        released = [extras.reports, extras.save_aligned, extras.saliency, extras.show_names]
+        call = [[described, stamps], ages, self.jobs[0].request.convention, *released]
+        if extras.pdf or extras.dicom:
+            call.append(extras.folders)
         for name, request in requests.items():
             if request.guidance != Guidance() or (stored and stored.manifest.profiles):
                 call.append([name, astuple(request.guidance), request.site])

@@ -10,7 +10,7 @@ import pytest
 import spectgrade
 from spectgrade import Model
 from spectgrade.model.manifest import model_folder
-from spectgrade.reports.scan_page import lower_side
+from spectgrade.reports.scan_report import ScanReport
 from tests.helpers import read_rows, scans_of, with_left_putamen_dimmed
 
 
@@ -63,6 +63,7 @@ def test_builtin_sees_a_lesion_in_either_side_of_the_real_scan(real_data):
     for side, step in (("left", 1), ("right", -1)):
         stored = nib.Nifti1Image(aligned.get_fdata()[::step], aligned.affine)
         dimmed = with_left_putamen_dimmed(stored).get_fdata()[::step]
-        result = model.grade(nib.Nifti1Image(dimmed, aligned.affine))
+        lesioned = spectgrade.load_scan(nib.Nifti1Image(dimmed, aligned.affine))
+        result = model.grade(lesioned)
         assert result.severity > whole.severity + 0.3
-        assert lower_side(result) == side
+        assert ScanReport(result, lesioned, None).lower_side == side

@@ -15,7 +15,15 @@ document.getElementById("viewer").addEventListener("wheel", (event) => {
 }, { passive: false });
 
 for (const layer of ["regions", "saliency"]) {
-  document.getElementById(layer).addEventListener("change", (event) => {
+  document.getElementById(layer)?.addEventListener("change", (event) => {
     document.getElementById("pictures").classList.toggle(`show-${layer}`, event.target.checked);
   });
 }
+
+document.getElementById("window").addEventListener("input", (event) => {
+  const stage = document.getElementById("window-stage");
+  const [floor, top] = [Number(stage.dataset.floor), event.target.valueAsNumber];
+  for (const channel of stage.children) channel.setAttribute("slope", stage.dataset.span / (top - floor));
+  document.getElementById("window-middle").textContent = (floor + top) / 2;
+  document.getElementById("window-top").textContent = top;
+});

@@ -1,0 +1,226 @@
+"""What a scan's report says, whichever form it takes. It never says more than the evidence."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+
+from spectgrade.measurement.scan import Refusal, Scan
+from spectgrade.model.familiarity import UNFAMILIAR
+from spectgrade.model.footing import footing_of
+from spectgrade.model.manifest import Manifest
+from spectgrade.model.norms import Norms
+from spectgrade.model.results import ScanResult
+from spectgrade.reports import wording
+
+LOW_Z = -2
+_NOTABLE_ASYMMETRY = 15
+# Between two low ratios, a large percentage is still noise.
+_NOTABLE_DIFFERENCE = 0.15
+_MEASURES = {
+    "striatum": "Striatum",
+    "caudate": "Caudate",
+    "putamen": "Putamen",
+    "anterior_putamen": "anterior",
+    "posterior_putamen": "posterior",
+    "putamen_to_caudate": "Putamen / caudate",
+}
+_OTHER_TOOLS = {
+    "occipital_sbr_striatum": "Striatum against the occipital lobe",
+    "southampton_sbr": "Southampton SBR",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One side's ratio, as text."""
+
+    value: str
+    deviation: str
+    z: str
+    low: bool
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    is_part: bool
+    right: Cell
+    left: Cell
+    normal: str
+    asymmetry: str
+
+
+@dataclass(frozen=True)
+class ScanReport:
+    result: ScanResult
+    scan: Scan | Refusal
+    manifest: Manifest | None
+    """None if the scan was only measured."""
+    show_names: bool = False
+    made: date = field(default_factory=date.today)
+
+    @property
+    def who(self) -> list[str]:
+        header, age = self.scan.header, self.result.age
+        named = {
+            "{}": header.patient_name,
+            "ID {}": header.identity.patient_id,
+            "study date {}": header.identity.date,
+            "accession {}": header.accession_number,
+        }
+        parts = [form.format(text) for form, text in named.items() if text and self.show_names]
+        return [*parts, f"age {age:.0f}"] if age else parts
+
+    @property
+    def unreliable(self) -> bool:
+        """Whether something is wrong with the scan or the model, beyond a close call."""
+        if not isinstance(self.scan, Scan):
+            return False
+        by_chance = bool(self.manifest and self.manifest.chance_warning)
+        return bool(self.scan.cautions) or UNFAMILIAR in self.result.reason or by_chance
+
+    @property
+    def headline(self) -> str:
+        result = self.result
+        if result.status == "refused":
+            return f"This scan was not {'graded' if self.manifest else 'measured'}"
+        if UNFAMILIAR in result.reason:
+            return "Review: this scan is unlike those that the model knows"
+        if self.unreliable:
+            return f"Review: the {'grade' if self.manifest else 'ratios'} may be wrong"
+        if result.grade is None:
+            return "Striatal binding ratios"
+        if rivals := self._rival_grades:
+            low, high = (result.scale[rank] for rank in rivals)
+            return f"Borderline: {low} {'or' if rivals[1] - rivals[0] == 1 else 'to'} {high}"
+        return f"Striatal uptake is graded {result.grade_name}"
+
+    @property
+    def _rival_grades(self) -> tuple[int, int] | None:
+        result, grade = self.result, self.result.grade or 0
+        grades = {grade, self._likeliest}
+        if result.status == "review":  # Normal or abnormal is in doubt, or all grades are open.
+            whole_scale = (result.grade_low, result.grade_high) == (0, len(result.scale) - 1)
+            grades |= {0, len(result.scale) - 1 if whole_scale else 1}
+        return (min(grades), max(grades)) if len(grades) > 1 else None
+
+    @property
+    def _likeliest(self) -> int:
+        return self.result.probabilities.index(max(self.result.probabilities))
+
+    @property
+    def summary(self) -> str:
+        result = self.result
+        if not self.manifest or result.grade_low is None or result.grade_high is None:
+            return ""
+        given = f"{result.grade_name} ({result.grade} on a scale of 0 to {len(result.scale) - 1})"
+        if self.unreliable:
+            return f"The model's grade is {given}. Its probabilities do not hold for this scan."
+        grading = self.manifest.config.grading
+        low, high = result.scale[result.grade_low], result.scale[result.grade_high]
+        sentences = [
+            f"The model's grade is {given}. The {100 * grading.coverage:g}% interval is "
+            f"{f'{low} alone' if low == high else f'{low} to {high}'}, and the probability of an "
+            f"abnormal grade is {wording.percent(result.p_abnormal or 0)}."
+        ]
+        if self._likeliest != result.grade:
+            likeliest = result.scale[self._likeliest]
+            sentences += [f"The most probable grade is {likeliest}.", wording.RULES[grading.rule]]
+        if self.lower_side:
+            sentences.append(f"Putamen uptake is lower on the patient's {self.lower_side}.")
+        return " ".join(sentences)
+
+    @property
+    def lower_side(self) -> str:
+        """Only of a scan that is probably abnormal, whose putamen and its tail both show it."""
+        result = self.result
+        if self.unreliable or not self.scan.header.sides_known or (result.p_abnormal or 0) < 0.5:
+            return ""
+        whole, tail = (
+            result.sbr[f"{region}_right"] - result.sbr[f"{region}_left"]
+            for region in ("putamen", "posterior_putamen")
+        )
+        notable = result.ratios.get("asymmetry_putamen", 0) >= _NOTABLE_ASYMMETRY
+        if not notable or abs(whole) < _NOTABLE_DIFFERENCE or whole * tail <= 0:
+            return ""
+        return "left" if whole > 0 else "right"
+
+    @property
+    def notices(self) -> list[str]:
+        notices = []
+        if self.manifest and self.manifest.trained_on == "simulated":
+            notices.append(wording.SIMULATED_MODEL)
+        if self.scan.header.origin == "simulated":
+            notices.append("This scan is simulated.")
+        return [*notices, wording.RESEARCH_USE]
+
+    @cached_property
+    def norms(self) -> Norms | None:
+        if not (self.manifest and self.result.z and isinstance(self.scan, Scan)):
+            return None
+        return footing_of(self.manifest, self.scan.request.site, self.scan.identity).profile.norms
+
+    @property
+    def rows(self) -> list[Row]:
+        trends = self.norms.trends(self.result.age) if self.norms else {}
+        rows = []
+        for key, name in _MEASURES.items():
+            normal = trends[key].expected(self.result.age or 0) if key in trends else None
+            right, left = (self._cell(f"{key}_{side}", normal) for side in ("right", "left"))
+            asymmetry = self.result.ratios.get(f"asymmetry_{key}")
+            rows.append(
+                Row(
+                    name,
+                    is_part=name.islower(),
+                    right=right,
+                    left=left,
+                    normal="–" if normal is None else f"{normal:.2f}",
+                    asymmetry="" if asymmetry is None else f"{asymmetry:.0f}%",
+                )
+            )
+        return rows
+
+    def _cell(self, name: str, normal: float | None) -> Cell:
+        value, z = (self.result.sbr | self.result.ratios).get(name), self.result.z.get(name)
+        if value is None or z is None or not normal:
+            return Cell("–" if value is None else f"{value:.2f}", "–", "–", low=False)
+        return Cell(f"{value:.2f}", f"{value / normal - 1:+z.0%}", f"{z:+z.1f}", low=z < LOW_Z)
+
+    @property
+    def paragraphs(self) -> dict[str, str]:
+        """The small print, by heading."""
+        paragraphs = {}
+        if isinstance(self.scan, Scan):
+            checks = "" if self.result.status == "review" else "No check raised a doubt."
+            quality = f"{self.result.notes} {checks}".strip() or "See the reason for review."
+            paragraphs = {"Quality": quality, "Technique": self._technique(self.scan)}
+            paragraphs["Limits"] = wording.GRADE_LIMITS if self.manifest else wording.RATIO_LIMITS
+        if manifest := self.manifest:
+            steps = manifest.lineage
+            adapted = f" and adapted on {sum(steps[-1].scans_per_grade)}" if steps else ""
+            paragraphs["Model"] = (
+                f"{manifest.fingerprint}, trained on {sum(manifest.scans_per_grade)} scans "
+                f"({manifest.trained_on}){adapted}."
+            )
+        return paragraphs
+
+    def _technique(self, scan: Scan) -> str:
+        ratios, identity = self.result.ratios, scan.identity
+        placed = "aligned to MNI space automatically" if scan.moved else "already in MNI space"
+        sentences = [
+            f"Camera: {identity.camera or 'not recorded'}.",
+            f"Reconstruction: {identity.reconstruction or 'not recorded'}.",
+            f"{scan.grid}, {placed}. Ratios are to the cerebrum without its deep structures.",
+        ]
+        sentences += [
+            f"{name}: right {ratios[f'{key}_right']:.2f}, left {ratios[f'{key}_left']:.2f}."
+            for key, name in _OTHER_TOOLS.items()
+            if {f"{key}_right", f"{key}_left"} <= ratios.keys()
+        ]
+        if self.norms:
+            site = f" of the site {self.result.site}" if self.result.site else ""
+            sentences.append(
+                f"Normal values rest on {self.norms.patients} normals{site}; z-scores under −2 "
+                "are bold."
+            )
+        return " ".join(sentences)
