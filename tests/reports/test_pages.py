@@ -40,6 +40,7 @@ def test_the_viewer_changes_slice_and_layers(page, batch):
     for act in (
         lambda: page.check("#saliency"),
         lambda: page.uncheck("#regions"),
+        lambda: page.fill("#window", "2"),
         lambda: page.fill("#slice", "0"),
     ):
         act()
@@ -67,6 +68,7 @@ def test_the_fullest_report_prints_on_one_page(page, model, cohort, tmp_path, ag
         grade=1,
         probabilities=[0.7, 0.2, 0.1, 0.0],
         z={"posterior_putamen_left": -2.5},
+        scan="a",
         age=age,
     )
     scan, evidence = spectgrade.load_scan(path), np.ones((23, 18, 13))
@@ -75,5 +77,13 @@ def test_the_fullest_report_prints_on_one_page(page, model, cohort, tmp_path, ag
     page.goto((tmp_path / "a.html").as_uri())
     assert "The most probable grade is normal" in page.inner_text("body")
     assert page.locator("svg.age").is_visible()
+    for side in "RL":
+        is_low = result.sbr[
+            f"posterior_putamen_{'right' if side == 'R' else 'left'}"
+        ] < 1.9 - 0.01 * (age or 0)
+        colour = page.locator("svg.age text", has_text=re.compile(f"^{side}$")).get_attribute(
+            "fill"
+        )
+        assert (colour == "#d55e00") == is_low
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(prefer_css_page_size=True))) == 1
     assert (tmp_path / "a.html").stat().st_size < 1e6
