@@ -41,7 +41,7 @@ SETTINGS = {
     "network.channels": [24, 48],
     "network.dropout": 0.1,
     "training.seed": SEED,
-    "training.epochs": 45,
+    "training.epochs": 40,
     "augmentation.shift_mm": 1.5,
     "augmentation.stretch": 0.06,
     "augmentation.noise": 0.2,
@@ -132,10 +132,11 @@ def build(examples: list[Example]) -> None:
     patients, scans = [one.patient for one in examples], [one.scan for one in examples]
     ranks = np.array([patient.label for patient in patients])
     crops = np.stack([scan.crop for scan in scans])
-    normal = mean_normal_crop(crops[ranks == 0])
+    ordinary = np.array([patient.severity >= 0 for patient in patients])
+    normal = mean_normal_crop(crops[ordinary & (ranks == 0)])
     at_one_level = np.stack(list(map(levelled, crops, camera_gains(examples, normal))))
     kinds = [(crops, BLIND_GAIN)] * NETWORKS + [(at_one_level, LEVELLED_GAIN)] * NETWORKS
-    held, kept = slice(CALIBRATION_SCANS), slice(CALIBRATION_SCANS, None)
+    held, kept = np.flatnonzero(ordinary[:CALIBRATION_SCANS]), slice(CALIBRATION_SCANS, None)
     weights = Parallel(-1, max_nbytes=None)(
         delayed(fit)(inputs[kept], patients[kept], gain, number)
         for number, (inputs, gain) in enumerate(kinds)

@@ -16,8 +16,13 @@ from spectgrade.simulation.examination import visit
 from spectgrade.tasks import Progress, map_in_processes
 
 SEED = 1001
-PER_GRADE = [1500, 1000, 750, 750]
+PER_GRADE = [1750, 750, 600, 600]
 _NATIVE_SHARE = 0.7
+# Another anatomy's healthy putamen may have a fuller tail than the simulator's. A score that ended
+# at the simulator's healthy would not see its early loss, so most normals are moved on past that
+# end, by up to so many grades, with the first grade's loss in reverse.
+_MOVED_SHARE, _MOVED_GRADES = 0.7, 1.7
+_GAIN_PER_GRADE = {"posterior_putamen": 0.32, "anterior_putamen": 0.14, "caudate": 0.06}
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ def simulate_examples(progress: Progress) -> list[Example]:
 def _examine(numbered: tuple[int, Patient]) -> Example | None:
     number, patient = numbered
     rng = np.random.default_rng([SEED, number + 1])
+    if patient.label == 0 and rng.random() < _MOVED_SHARE:
+        patient = _past_healthy(patient, rng.uniform(0, _MOVED_GRADES))
     native = rng.random() < _NATIVE_SHARE
     camera, volume, _ = visit(patient, (), rng, native=native)
     source = ImageInMemory(str(number), nifti_image(volume, Header(), in_mni=not native))
@@ -43,3 +50,13 @@ def _examine(numbered: tuple[int, Patient]) -> Example | None:
         return None
     without_voxels = replace(scan.request, source=replace(source, image=None))
     return Example(patient, camera, replace(scan, request=without_voxels))
+
+
+def _past_healthy(patient: Patient, grades: float) -> Patient:
+    binding = {
+        side: {
+            region: own[region] * (1 + gain * grades) for region, gain in _GAIN_PER_GRADE.items()
+        }
+        for side, own in patient.binding.items()
+    }
+    return replace(patient, severity=patient.severity - grades, binding=binding)
