@@ -122,7 +122,7 @@ def calibrate(weights: list[bytes], crops: np.ndarray, ranks: np.ndarray) -> Thr
     shares = np.array(published_mix(508)) / 508
     places = [-SCORE_PER_GRADE, 0, SCORE_PER_GRADE]
     guess = Thresholds(slope=1.5, places=places, sds=[0] * 3, shares=shares.tolist())
-    fitted = guess.refitted(log_q, ranks, 4)
+    fitted = guess.refitted(log_q, np.eye(4)[ranks])
     places = [SCORE_PER_GRADE * (NORMAL_UP_TO_SEVERITY - 2), *fitted.places[1:]]
     sds = [SCORE_PER_GRADE * sd for sd in READERS_SDS]
     return fitted.model_copy(update={"places": places, "sds": sds})

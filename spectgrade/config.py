@@ -103,7 +103,8 @@ class Rebalancing(Section):
 
 class Grading(Section):
     coverage: _Share = 0.9
-    rule: Literal["amae", "most-probable", "costs"] = "amae"
+    rule: Literal["amae", "most-probable", "costs", "sensitivity"] = "amae"
+    sensitivity: _Share = 0.95
     costs: tuple[tuple[float, ...], ...] = ()
     review_normal_above: Annotated[float, Field(ge=0, le=1)] = 0.09
     review_abnormal_below: Annotated[float, Field(ge=0, le=1)] = 0.7

@@ -28,15 +28,11 @@ def _without(*augmentations: str) -> str:
 
 VARIANTS = {
     "one network": "",
-    "no pattern channel": "network.pattern_channel=false",
-    "no shared hemispheres": "network.backbone=compact",
-    "softmax": "network.head=softmax",
     "balanced batches": "rebalancing.method=balanced-batches",
     "no rebalancing": "rebalancing.method=none",
-    "five neighbours": "rebalancing.neighbours=5",
     "no blur, gain or noise": _without("blur_fwhm_mm", "gain", "noise"),
-    "no change of pose": _without("shift_mm", "turn_degrees", "stretch"),
-    "soft labels": "loss.kind=soft-labels loss.soft_labels=triangular",
+    "no shared hemispheres": "network.backbone=compact",
+    "softmax": "network.head=softmax",
 }
 
 
@@ -57,7 +53,7 @@ def _grades(changes: str, seed: int, cohorts: list[Samples], tests: list[Samples
 @cache
 def _material() -> tuple[list[Samples], list[Samples]]:
     training = [
-        workbench.load(workbench.training_cohort(s), Preprocessing()) for s in workbench.SEEDS
+        workbench.loaded(workbench.training_cohort(s), Preprocessing()) for s in workbench.SEEDS
     ]
     return list(map(Samples.of, training)), list(map(Samples.of, accuracy.test_cohorts()))
 
@@ -78,7 +74,6 @@ def main() -> None:
         name: [Scores(site, accuracy.truth()) for site in zip(*runs[changes], strict=True)]
         for name, changes in VARIANTS.items()
     }
-    scores["the default's five folds"] = accuracy.scores("default")
     print("AMAE (simulated) on the training sites and the unseen site, and its change")
     for name, both in scores.items():
         pairs = zip(both, scores["one network"], strict=True)

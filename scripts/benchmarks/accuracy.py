@@ -21,18 +21,18 @@ def truth(name: str = "grade") -> np.ndarray:
     return workbench.column(workbench.rows(workbench.test_cohort() / "labels.csv"), name)
 
 
-def _grades(method: str, scans: int, seed: int) -> list[list[int]]:
+def _grades(method: str, seed: int) -> list[list[int]]:
     if method in baselines.ON_RATIOS:
-        training = workbench.loaded(workbench.training_cohort(seed, scans), Preprocessing())
+        training = workbench.loaded(workbench.training_cohort(seed), Preprocessing())
         return baselines.grades_from_ratios(method, training, test_cohorts())
-    model = Model.load(workbench.model(seed, scans))
+    model = Model.load(workbench.model(seed))
     return [[model.grade(scan).grade for scan in test.scans] for test in test_cohorts()]
 
 
-def scores(method: str, scans: int = 508) -> list[Scores]:
+def scores(method: str) -> list[Scores]:
     """On the training sites, and on the unseen site."""
     runs = [
-        workbench.once(f"{method}-{scans}-{seed}", partial(_grades, method, scans, seed))
+        workbench.once(f"{method}-{seed}", partial(_grades, method, seed))
         for seed in workbench.SEEDS
     ]
     return [Scores(site, truth()) for site in zip(*runs, strict=True)]
@@ -43,14 +43,13 @@ def main() -> None:
     bound = workbench.once("bound", lambda: baselines.grades_from_true_binding(workbench.TEST_SEED))
     print("labels' own noise:", Scores([truth("true_grade")], truth()))
     print("from the true binding:", Scores([bound], truth()))
-    for scans in (508, 100):
-        default, _ = scores("default", scans)
-        for method in ("default", *baselines.ON_RATIOS):
-            seen, unseen = scores(method, scans)
-            print(f"{method}, {scans} scans: {seen}")
-            print(f"  unseen site: {unseen}\n  a rise of {unseen.minus(seen)}")
-            if method != "default":
-                print(f"  the default's AMAE is lower by a share of {default.share_below(seen)}")
+    default, _ = scores("default")
+    for method in ("default", *baselines.ON_RATIOS):
+        seen, unseen = scores(method)
+        print(f"{method}: {seen}")
+        print(f"  unseen site: {unseen}\n  a rise of {unseen.minus(seen)}")
+        if method != "default":
+            print(f"  the default's AMAE is lower by a share of {default.share_below(seen)}")
     test = workbench.loaded(workbench.test_cohort(), Preprocessing())
     for region in ("putamen", "caudate"):
         sbr = np.array([s.sbr[f"{region}_left"] + s.sbr[f"{region}_right"] for s in test.scans]) / 2

@@ -17,7 +17,7 @@ from spectgrade.model.model import Model
 from spectgrade.readers.sources import as_source
 from spectgrade.tasks import map_in_processes, silent
 
-COHORT = {"per_grade": [200] * 4, "seed": 13}
+PER_GRADE = 50
 TIMED_ALONE = 20
 
 
@@ -47,7 +47,7 @@ def measure(native, truth: list[dict[str, str]]) -> dict:
 
 
 def main() -> None:
-    native = workbench.cohort("native", native=True, **COHORT)
+    native = workbench.varied_cohort(PER_GRADE, native=True)
     truth = rows(native / "labels.csv")
     labels = column(truth, "grade")
     measured = workbench.once("alignment", lambda: measure(native, truth))
@@ -57,13 +57,15 @@ def main() -> None:
         print(
             f"grade {grade}: median {np.median(errors):.2f} mm, {np.mean(errors < 4):.1%} under 4"
         )
-    prealigned = workbench.grades(workbench.model(), workbench.cohort("prealigned", **COHORT))
+    prealigned = workbench.grades(
+        workbench.model(), workbench.varied_cohort(PER_GRADE, native=False)
+    )
     both = {"native": np.array(measured["grades"]), "prealigned": column(prealigned, "grade")}
     for name, given in both.items():
         kept = np.isfinite(given)
         amae = ordinal_metrics(labels[kept], given[kept], n_grades=4)["amae"]
         refused = [int((~kept[labels == grade]).sum()) for grade in range(4)]
-        print(f"{name} (simulated): AMAE {amae:.3f}; refused of 200 per grade: {refused}")
+        print(f"{name} (simulated): AMAE {amae:.3f}; refused of {PER_GRADE} per grade: {refused}")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ ON_RATIOS = {
 }
 
 
-def grades_from_ratios(name: str, training: Cohort, tests: list[Cohort]) -> list[list[int]]:
+def fitted(name: str, training: Cohort) -> GridSearchCV:
     """Tuned by cross-validation inside the training cohort, on SBRs or on their logarithms."""
 
     def negative_amae(model: Pipeline, ratios: np.ndarray, true: np.ndarray) -> float:
@@ -37,7 +37,11 @@ def grades_from_ratios(name: str, training: Cohort, tests: list[Cohort]) -> list
     steps, grid = ON_RATIOS[name]
     pipeline = Pipeline([("warp", FunctionTransformer()), ("scale", StandardScaler()), *steps])
     search = GridSearchCV(pipeline, grid | {"warp__func": [np.expm1, None]}, scoring=negative_amae)
-    search.fit(six_ratios(training), training.ranks)
+    return search.fit(six_ratios(training), training.ranks)
+
+
+def grades_from_ratios(name: str, training: Cohort, tests: list[Cohort]) -> list[list[int]]:
+    search = fitted(name, training)
     return [median_grade(search.predict_proba(six_ratios(test))).tolist() for test in tests]
 
 
@@ -52,7 +56,7 @@ def grades_from_true_binding(test_seed: int) -> list[int]:
     network = MLPClassifier((32,), learning_rate_init=0.005, random_state=0)
     model = Pipeline([("scale", StandardScaler()), ("fit", network)])
     model.fit(binding(training), [patient.label for patient in training])
-    test = draw_patients([500] * 4, np.random.default_rng(test_seed))
+    test = draw_patients([250] * 4, np.random.default_rng(test_seed))
     return median_grade(model.predict_proba(binding(test))).tolist()
 
 

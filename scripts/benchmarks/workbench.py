@@ -82,10 +82,8 @@ def cohort(name: str, per_grade: list[int], seed: int, **options) -> Path:
     return WORK / name
 
 
-def training_cohort(seed: int = 0, scans: int = 508) -> Path:
-    first = {508: 11, 100: 16}[scans]
-    name, mix = f"training-{scans}-{seed}", published_mix(scans)
-    return cohort(name, mix, first + 10 * seed, cameras=NAMED_CAMERAS)
+def training_cohort(seed: int = 0) -> Path:
+    return cohort(f"training-508-{seed}", published_mix(508), 11 + 10 * seed, cameras=NAMED_CAMERAS)
 
 
 def test_cohort() -> Path:
@@ -154,8 +152,8 @@ def results(trained: Path | str, data: Path, *, sites: bool = True) -> pd.DataFr
     return frame.merge(truth.drop(columns="age"), left_on="scan", right_on="filename")
 
 
-def training_run(seed: int = 0, scans: int = 508) -> tuple[Path, dict]:
-    data, out = training_cohort(seed, scans), WORK / f"model-{scans}-{seed}"
+def training_run(seed: int = 0) -> tuple[Path, dict]:
+    data, out = training_cohort(seed), WORK / f"model-508-{seed}"
     return out, once(
         out.name, lambda: timed("train", data, "--out", out, "--seed", seed, "--overwrite")
     )
@@ -167,8 +165,8 @@ def trained(data: Path, seed: int) -> Path:
     return out
 
 
-def model(seed: int = 0, scans: int = 508) -> Path:
-    return training_run(seed, scans)[0]
+def model(seed: int = 0) -> Path:
+    return training_run(seed)[0]
 
 
 def grades(trained: Path, data: Path) -> list[dict[str, str]]:

@@ -52,12 +52,19 @@ def simulate(
     native: Annotated[
         bool, Option("--native", help="As the camera gives them, not on the MNI grid.")
     ] = False,
+    readers: Annotated[int, Option(metavar="N", help="How many readers grade each scan.")] = 1,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a labelled simulated cohort."""
     with working() as progress:
         spectgrade.simulate(
-            out, scans=scans, seed=seed, native=native, overwrite=overwrite, progress=progress
+            out,
+            scans=scans,
+            seed=seed,
+            native=native,
+            readers=readers,
+            overwrite=overwrite,
+            progress=progress,
         )
     typer.echo(f"{scans} simulated scans and their labels.csv: {out}")
 
@@ -250,11 +257,19 @@ def grade(
 @app.command()
 def evaluate(
     grades: Annotated[
-        Path, Argument(metavar="GRADES_CSV", help="Columns scan and grade; for ROC, p_0, p_1, ...")
+        list[Path],
+        Argument(metavar="GRADES_CSV...", help="Columns scan and grade; for ROC, p_0, p_1, ..."),
     ],
     labels: Annotated[Path, Option(metavar="FILE", help="The label table.")],
     out: options.Out,
     scale: options.Scale = None,
+    score: Annotated[
+        list[str] | None,
+        Option(metavar="[-]COLUMN", help="A number to compare too; with -, lower is worse."),
+    ] = None,
+    prevalence: Annotated[
+        float | None, Option(metavar="P", help="The share of abnormal scans, for PPV and NPV.")
+    ] = None,
     costs: Annotated[
         str | None,
         Option(metavar="ROW;ROW;...", help="For mean_cost, a row per true grade: '0,1;5,0'."),
@@ -262,11 +277,19 @@ def evaluate(
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Score grades from this or any other tool, and draw ROC curves."""
+    """Score and compare grades from this or any other tool, and draw ROC curves."""
     rows = None if costs is None else [row.split(",") for row in costs.split(";")]
     with working():
         metrics = spectgrade.evaluate(
-            grades, labels, out, scale=scale, costs=rows, seed=seed, overwrite=overwrite
+            grades,
+            labels,
+            out,
+            scale=scale,
+            score=score or (),
+            prevalence=prevalence,
+            costs=rows,
+            seed=seed,
+            overwrite=overwrite,
         )
     summaries.show_metrics(metrics, out)
 

@@ -24,6 +24,11 @@ _STATUS_STYLES = {"error": "red", "refused": "red", "warning": "yellow", "skippe
 def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
     echo(f"Scored {wording.what_was_scored(metrics)}. In brackets: 95% intervals.")
     intervals = metrics["intervals"]
+    echo(f"{wording.abnormal_heading(metrics)}:")
+    for key, (name, _) in wording.ABNORMAL.items():
+        value = wording.with_interval(metrics["abnormal"][key], intervals["abnormal"][key])
+        echo(f"  {name:<20}{value}")
+    echo("All grades:")
     for key, (name, _) in wording.HEADLINES.items():
         echo(f"  {name:<20}{wording.with_interval(metrics[key], intervals[key])}")
     for name, auc, limits in zip(
@@ -31,6 +36,11 @@ def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
     ):
         if auc is not None:
             echo(f"  {f'AUC, {name} ':<20}{wording.with_interval(auc, limits)}")
+    _show_differences(metrics)
+    if metrics["agreement"]:
+        echo(wording.reader_agreement(metrics["agreement"]))
+    if metrics["mix_differs"]:
+        echo(wording.mix_notice(metrics))
     if metrics["n_refused"] or metrics["n_unmatched"] or metrics["n_synthetic"]:
         echo(
             f"Not scored: {metrics['n_refused']} refused, {metrics['n_unmatched']} unmatched, "
@@ -39,6 +49,21 @@ def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
     for notice in wording.simulation_notices(metrics):
         echo(notice)
     echo(f"Report: {folder / 'report.html'}")
+
+
+def _show_differences(metrics: Mapping[str, Any]) -> None:
+    if len(metrics["graders"]) > 1:
+        echo(
+            f"Those are {next(iter(metrics['graders']))}'s. Differences, without "
+            f"{metrics['n_not_common']} scans that not every grader has:"
+        )
+    for row in metrics["differences"]:
+        if row["metric"] in ("auc_abnormal", "amae"):
+            echo(
+                f"  {wording.COMPARED[row['metric']]}, {row['first']} minus {row['second']}: "
+                f"{wording.difference(row['difference'], row['low'], row['high'])}, "
+                f"{wording.p_value(row['p'])}, {wording.verdict(row)}"
+            )
 
 
 def show_results(results: Sequence["ScanResult"], folder: Path, *, reports: bool) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from spectgrade.cohort.findings import Finding
 from spectgrade.cohort.labels import Label
+from spectgrade.cohort.votes import soft_targets
 from spectgrade.measurement.scan import Scan
 from spectgrade.readers.discovery import ScanFile
 from spectgrade.scale import Scale
@@ -27,6 +28,10 @@ class Survey:
     @cached_property
     def patients(self) -> np.ndarray:
         return patient_numbers([label.patient for label in self.labels])
+
+    @cached_property
+    def votes(self) -> np.ndarray | None:
+        return soft_targets(self.labels, len(self.scale))
 
     @property
     def one_per_patient(self) -> np.ndarray:
@@ -56,7 +61,8 @@ class Cohort(Survey):
     @property
     def fingerprint(self) -> str:
         contents = [fingerprint(scan.crop.tobytes()) for scan in self.scans]
-        return fingerprint([contents, self.ranks.tolist(), self.patients.tolist()])
+        votes = [] if self.votes is None else self.votes.tolist()
+        return fingerprint([contents, self.ranks.tolist(), self.patients.tolist(), *votes])
 
 
 def patient_numbers(patients: list[str]) -> np.ndarray:

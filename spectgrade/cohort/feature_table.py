@@ -3,20 +3,25 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from spectgrade.cohort.headings import PATIENT_HEADINGS
 from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
 from spectgrade.storage.cells import Row, Sheet, uncalculated_error
 from spectgrade.storage.sheets import read_sheets
+from spectgrade.storage.tables import heading_key
 
 log = logging.getLogger(__name__)
 
-_IDENTIFIER = re.compile(r"(?i)|id|index|row|scan|filename|unnamed: 0")
+_IDENTIFIER = re.compile(
+    r"id|index|row|scan|file(name)?|unnamed0|mrn|(scan|image|case|sample|record|row)(id|no|number)"
+)
+_PATIENT_KEYS = set(map(heading_key, PATIENT_HEADINGS))
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class FeatureTable:
     features: np.ndarray
     ranks: np.ndarray
     scale: Scale
+    patients: list[str] = field(default_factory=list)
+    """Empty unless a column names them."""
 
 
 def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> FeatureTable:
@@ -37,7 +44,7 @@ def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> 
         raise SpectgradeError(sheet.problem)
     if formulas := [address for row in sheet.uncalculated.values() for address in row.values()]:
         raise uncalculated_error(path, formulas[0])
-    rows = _without_headings(sheet.rows, path)
+    rows, patients = _without_headings(sheet.rows, path)
     features = np.array([[parse_number(cell) for cell in cells[:-1]] for _, cells in rows])
     if not np.isfinite(features).all():
         row, column = np.argwhere(~np.isfinite(features))[0]
@@ -54,7 +61,9 @@ def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> 
                 f"{path} has {len(values)} different labels in {len(labels)} rows. "
                 "Expected the last column to hold two or more grades."
             )
-        return FeatureTable(features, ranks, Scale(tuple(f"{value:.12g}" for value in values)))
+        return FeatureTable(
+            features, ranks, Scale(tuple(f"{value:.12g}" for value in values)), patients
+        )
     grades = Scale.parse(scale)
     named = [grades.rank_of_label(label) for label in labels]
     if None in named:
@@ -63,7 +72,7 @@ def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> 
             f"{path}, row {number}: the label '{cells[-1]}' is outside the scale {grades}. "
             "List the labels in their order with --scale."
         )
-    return FeatureTable(features, np.array(named), grades)
+    return FeatureTable(features, np.array(named), grades, patients)
 
 
 def _has_even_rows(sheet: Sheet) -> bool:
@@ -71,16 +80,25 @@ def _has_even_rows(sheet: Sheet) -> bool:
     return len(lengths) == 1 and min(lengths) > 1
 
 
-def _without_headings(rows: list[Row], path: Path) -> list[Row]:
-    """Also without a column of row numbers, which in a sorted table gives the label away."""
-    first = rows[0].cells
-    if _IDENTIFIER.fullmatch(first[0]) and len(first) > 2:
-        log.warning("%s: the first column numbers or names the rows, and is left out.", path)
-        rows = [Row(number, cells[1:]) for number, cells in rows[1:]]
+def _without_headings(rows: list[Row], path: Path) -> tuple[list[Row], list[str]]:
+    """Also without identifiers, which in a sorted table give the label away; and the patients."""
+    first, patients = rows[0].cells, []
+    keys = [heading_key(cell) for cell in first[:-1]]
+    of_patients = [at for at, key in enumerate(keys) if key in _PATIENT_KEYS]
+    left_out = {*of_patients, *(at for at, key in enumerate(keys) if _IDENTIFIER.fullmatch(key))}
+    if not first[0]:
+        left_out.add(0)
+    if left_out and len(left_out) < len(keys):
+        names = ", ".join(first[at] or "the first column" for at in sorted(left_out))
+        log.warning("%s: what numbers or names the rows is left out (%s).", path, names)
+        if of_patients:
+            patients = [cells[of_patients[0]] or f"row {number}" for number, cells in rows[1:]]
+        kept = [at for at in range(len(first)) if at not in left_out]
+        rows = [Row(number, [cells[at] for at in kept]) for number, cells in rows[1:]]
     elif np.isnan([parse_number(cell) for cell in first[:-1]]).all() or (
         len(first) > 2 and first == list(map(str, range(len(first))))
     ):
         rows = rows[1:]
     if not rows:
         raise SpectgradeError(f"{path} has headings but no rows. Add a row for each sample.")
-    return rows
+    return rows, patients

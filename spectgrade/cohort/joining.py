@@ -9,6 +9,7 @@ from spectgrade.cohort.label import Label
 from spectgrade.cohort.matching import Fit, ScanIndex
 from spectgrade.cohort.patients import with_patients
 from spectgrade.cohort.sessions import match_rows, scan_dates, session_key
+from spectgrade.cohort.votes import with_row_votes
 from spectgrade.errors import first_few
 from spectgrade.readers.record import Identity
 from spectgrade.scale import Scale
@@ -30,7 +31,9 @@ def join_labels(
     `identities` has what the scans' headers say of their patients and studies.
     """
     index, identities = ScanIndex(scans), identities or {}
-    visit_rows = Counter(label.scan for label in labels if label.session)
+    visit_rows = Counter(
+        scan for scan, _ in {(one.scan, one.session) for one in labels if one.session}
+    )
     claims: dict[str, list[tuple[Fit, Label]]] = defaultdict(list)
     row_folders = {}
     findings, disputed = [], set()
@@ -67,12 +70,12 @@ def join_labels(
         if not claims[scan]:
             if scan not in disputed:
                 findings.append(Finding(scan, "skipped", UNLABELLED))
-        elif problem := _conflict(scan, claims[scan]) or _unusable(
-            scan, _best(claims[scan]), scale
-        ):
+            continue
+        label = with_row_votes(_best(claims[scan]), _closest(claims[scan]), scale)
+        if problem := _conflict(scan, claims[scan]) or _unusable(scan, label, scale):
             findings.append(problem)
         else:
-            joined[scan] = replace(_best(claims[scan]), patient=_stated_patient(claims[scan]))
+            joined[scan] = replace(label, patient=_stated_patient(claims[scan]))
     used = {label.place for scan in scans for label in _closest(claims[scan])}
     # A folder's row has found its scans, even if each of them has a row of its own.
     outfitted = {
@@ -83,6 +86,8 @@ def join_labels(
         for place, label in outfitted.items()
         if place not in used
     ]
+    if any(label.reader for label in labels):  # A missing scan counts once, not once a reader.
+        findings = list(dict.fromkeys(findings))
     return with_patients(joined, row_folders, identities, scale), findings
 
 
@@ -112,6 +117,9 @@ def _conflict(scan: str, claims: list[tuple[Fit, Label]]) -> Finding | None:
     # A visit without a grade must not be given that of another visit.
     several_visits = len({session_key(label.session) for label in closest}) > 1
     rivals = closest if several_visits else [label for label in closest if label.text]
+    if not several_visits:  # Readers may differ from each other, but not from themselves.
+        readings = Counter(reader for reader, _ in {(one.reader, one.rank) for one in rivals})
+        rivals = [label for label in rivals if readings[label.reader] > 1]
     if len({label.rank for label in rivals}) < 2:
         return None
     both = " and ".join(f"'{label.text or 'n/a'}' ({label.place})" for label in rivals)
@@ -119,7 +127,8 @@ def _conflict(scan: str, claims: list[tuple[Fit, Label]]) -> Finding | None:
         scan,
         "error",
         f"It has the conflicting labels {both}. If the rows are about different scans, name each "
-        "one's file in a 'scan' column. Otherwise correct the wrong grade.",
+        "one's file in a 'scan' column. If they are different readers', name those in a "
+        "'reader' column. Otherwise correct the wrong grade.",
     )
 
 

@@ -9,6 +9,8 @@ from spectgrade.decimals import parse_number
 from spectgrade.scale import Scale
 from spectgrade.storage.tables import Record
 
+_SEXES = {"f": "female", "w": "female", "female": "female", "m": "male", "male": "male"}
+
 
 @dataclass(frozen=True)
 class Label:
@@ -31,6 +33,11 @@ class Label:
     """The visit, where `scan` names a patient."""
     date: str = ""
     """As YYYY-MM-DD, if it was written so: any other order of day and month is a guess."""
+    sex: str = ""
+    reader: str = ""
+    """Whose row this is, in a table with a row per reading."""
+    votes: tuple[tuple[str, int], ...] = ()
+    """Each named reader's rank."""
     needs_scan: bool = True
     """False for a BIDS row without a grade of its own, which may be about an MRI."""
     patient_known: bool = False
@@ -45,6 +52,8 @@ def label_of(record: Record, table_name: str, scale: Scale) -> Label:
         text=record.get("grade") if rank is None else written,
         rank=rank,
         origin=record.get("origin").casefold(),
+        sex=_SEXES.get(record.get("sex").casefold(), record.get("sex")),
+        reader=" ".join(record.get("reader").split()),
     )
 
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from spectgrade.cohort.bids_tables import PARTICIPANTS, bids_tables, read_bids_labels, tables_beside
-from spectgrade.cohort.headings import DETAILS, GRADE_HEADINGS, SCAN_HEADINGS
+from spectgrade.cohort.headings import DETAILS, GRADE_HEADINGS, READER_COLUMNS, SCAN_HEADINGS
 from spectgrade.cohort.label import Label, label_of, site_key
+from spectgrade.cohort.votes import reader_columns, with_column_votes
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
-from spectgrade.storage.tables import Table, read_table
+from spectgrade.storage.tables import MissingColumnsError, Record, Table, read_table
 
 _REQUIRED = {"scan": SCAN_HEADINGS, "grade": GRADE_HEADINGS}
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
@@ -40,11 +41,38 @@ def read_labels(table: Table, scale: Scale) -> list[Label]:
     bids = tables_beside(table) if isinstance(table, Path) else []
     labels = read_bids_labels(bids, scale)
     if not any(label.needs_scan for label in labels):
-        labels = [label_of(row, table.name, scale) for row in read_table(table, _REQUIRED, DETAILS)]
+        labels = _labels_in(table, scale)
     if not labels:
         raise SpectgradeError(f"{table} has headings but no rows. Add a row for each scan.")
     sites = {site_key(label.site): label.site for label in reversed(labels)}
-    return [replace(label, site=sites[site_key(label.site)]) for label in labels]
+    readers = {label.reader.casefold(): label.reader for label in reversed(labels)}
+    return [
+        replace(label, site=sites[site_key(label.site)], reader=readers[label.reader.casefold()])
+        for label in labels
+    ]
+
+
+def _labels_in(table: Table, scale: Scale) -> list[Label]:
+    try:
+        records = read_table(table, _REQUIRED, DETAILS)
+    except MissingColumnsError:
+        records = _records_with_only_readers(table, scale)
+        if not records:
+            raise
+    columns = reader_columns(records, scale)
+    return [
+        with_column_votes(label_of(row, table.name, scale), row, columns, scale) for row in records
+    ]
+
+
+def _records_with_only_readers(table: Table, scale: Scale) -> list[Record]:
+    try:
+        records = read_table(
+            table, {"scan": SCAN_HEADINGS, "first reader": READER_COLUMNS}, DETAILS
+        )
+    except MissingColumnsError:
+        return []
+    return records if reader_columns(records, scale) else []
 
 
 def labels_from_folders(data: Path, scans: Sequence[str], scale: Scale) -> list[Label]:

@@ -64,7 +64,11 @@ def load_plan(source: StrPath, settings: Mapping[str, Any]) -> Plan:
             preset = str(own.pop("preset", "default"))
             beside = path.parent / preset
             base = beside if preset.endswith(".toml") else preset
-            methods[name] = load_config(base, shared | own | forced, origin=place)
+            methods[name] = network = load_config(base, shared | own | forced, origin=place)
+            if network.grading.rule == "sensitivity":
+                raise SpectgradeError(
+                    f"{place}: the rule 'sensitivity' needs a calibrated model. Use train."
+                )
     return Plan(design, methods)
 
 

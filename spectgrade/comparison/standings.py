@@ -48,7 +48,9 @@ class Standings:
         return text
 
 
-def rank_methods(outcomes: Outcomes, material: Material, seed: int) -> Standings:
+def rank_methods(
+    outcomes: Outcomes, material: Material, seed: int, *, by_site: bool = False
+) -> Standings:
     by_method: dict[str, list[tuple[Task, Mapping[str, Any]]]] = {}
     for task, outcome in outcomes:
         by_method.setdefault(task.name, []).append((task, outcome))
@@ -63,6 +65,9 @@ def rank_methods(outcomes: Outcomes, material: Material, seed: int) -> Standings
         rows.append({"method": name, **_with_intervals(cases, seed), "seconds_per_task": seconds})
         curves[name] = [_curve(cases, cut) for cut in range(len(material.scale) - 1)]
         by_fold[name] = np.array([fold_amae(task, outcome, material) for task, outcome in results])
+    if by_site:  # Every repeat holds out the same scans, so it is no new evidence.
+        folds = 1 + max(task.fold for task, _ in outcomes)
+        by_fold = {name: errors.reshape(-1, folds).mean(axis=0) for name, errors in by_fold.items()}
     rows.sort(key=lambda row: row["amae"])
     names = [row["method"] for row in rows]
     share = np.mean([task.held_out.mean() for task, _ in outcomes])

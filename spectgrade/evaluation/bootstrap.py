@@ -11,18 +11,25 @@ from spectgrade.evaluation.cases import Cases
 REPLICATES = 1000
 
 
-def replicates(cases: Cases, rng: np.random.Generator) -> Iterator[Cases]:
-    """Whole patients are drawn, since one patient's scans are not independent.
+def times_drawn(
+    cases: Cases, rng: np.random.Generator, *, stratified: bool = True
+) -> Iterator[np.ndarray]:
+    """Of each scan. Whole patients are drawn, since one patient's scans are not independent.
 
     They are drawn within their highest grade, so that no replicate loses a rare grade.
     """
     highest = np.zeros(cases.patients.max() + 1, int)
-    np.maximum.at(highest, cases.patients, cases.true)
+    if stratified:
+        np.maximum.at(highest, cases.patients, cases.true)
     patients = np.unique(cases.patients)
     strata = [patients[highest[patients] == grade] for grade in np.unique(highest[patients])]
     for _ in range(REPLICATES):
         drawn = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
-        times = np.bincount(drawn, minlength=len(highest))[cases.patients]
+        yield np.bincount(drawn, minlength=len(highest))[cases.patients]
+
+
+def replicates(cases: Cases, rng: np.random.Generator) -> Iterator[Cases]:
+    for times in times_drawn(cases, rng):
         yield cases.take(np.repeat(np.arange(len(times)), times))
 
 

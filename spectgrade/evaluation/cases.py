@@ -16,6 +16,7 @@ class Cases:
     scale: Scale
     true: np.ndarray
     predicted: np.ndarray
+    """All -1 for a plain score, which gives no grade."""
     probabilities: np.ndarray | None
     patients: np.ndarray
     severity: np.ndarray | None = None
@@ -28,10 +29,20 @@ class Cases:
         return cls(
             scale,
             np.array([label.rank for label in labels]),
-            np.array([prediction.grade for prediction in predictions]),
+            np.array([-1 if one.grade is None else one.grade for one in predictions]),
             probabilities if probabilities.size else None,
             patient_numbers([label.patient for label in labels]),
+            None if predictions[0].score is None else np.array([one.score for one in predictions]),
         )
+
+    @property
+    def has_grades(self) -> bool:
+        return bool(self.predicted[0] >= 0)
+
+    @property
+    def abnormality(self) -> np.ndarray | None:
+        """Whatever ranks the scans from normal to abnormal."""
+        return self.severity if self.probabilities is None else self.p_abnormal
 
     @property
     def p_abnormal(self) -> np.ndarray | None:

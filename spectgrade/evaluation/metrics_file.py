@@ -7,8 +7,21 @@ class SiteMetrics(TypedDict):
     amae: float
     mae: float
     accuracy: float
+    sensitivity: float | None
+    specificity: float | None
     n_per_class: list[int]
-    intervals: dict[str, list[float]]
+    intervals: dict[str, list[float] | None]
+
+
+class AbnormalMetrics(TypedDict):
+    sensitivity: float | None
+    specificity: float | None
+    ppv: float | None
+    npv: float | None
+    lr_positive: float | None
+    lr_negative: float | None
+    auc: float | None
+    prevalence: float
 
 
 class Metrics(TypedDict):
@@ -23,8 +36,10 @@ class Metrics(TypedDict):
     n_refused: int
     n_unmatched: int
     n_synthetic: int
+    n_not_common: int
     n_per_class: list[int]
     absent_grades: list[int]
+    abnormal: AbnormalMetrics
     amae: float
     mmae: float
     mae: float
@@ -48,4 +63,14 @@ class Metrics(TypedDict):
     calibration_error: float | None
     confusion: list[list[int]]
     intervals: dict[str, Any]
+    training_mix: list[float] | None
+    mix_differs: bool
+    calibration_error_corrected: float | None
+    decision_curve: dict[str, Any]
     per_site: dict[str, SiteMetrics]
+    per_sex: dict[str, SiteMetrics]
+    per_age: dict[str, SiteMetrics]
+    per_reader: dict[str, Any]
+    agreement: dict[str, Any] | None
+    graders: dict[str, dict[str, Any]]
+    differences: list[dict[str, Any]]

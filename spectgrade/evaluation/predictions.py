@@ -3,14 +3,16 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from spectgrade.cohort.labels import SCAN_HEADINGS
 from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
+from spectgrade.geometry.atlas import SIDES
 from spectgrade.scale import Scale
-from spectgrade.storage.tables import Record, Table, read_table
+from spectgrade.storage.tables import MissingColumnsError, Record, Table, read_table
 
 _REQUIRED = {"scan": ("scan", *SCAN_HEADINGS), "grade": ("grade", "prediction", "predicted")}
 # Allows for probabilities rounded to two decimals.
@@ -27,6 +29,11 @@ class Prediction:
     review: bool = False
     model: str = ""
     trained_on: str = ""
+    reason: str = ""
+    age: float | None = None
+    training_mix: tuple[float, ...] = ()
+    score: float | None = None
+    """Instead of a grade: a plain number that rises with it."""
 
 
 def read_predictions(table: Table, scale: Scale) -> list[Prediction]:
@@ -49,7 +56,14 @@ def read_predictions(table: Table, scale: Scale) -> list[Prediction]:
 def _prediction(record: Record, place: str, scale: Scale) -> Prediction:
     status, written = record.get("status").casefold(), record.cells["grade"]
     grade = scale.rank_of_prediction(written)
-    source = {"model": record.get("model"), "trained_on": record.get("trainedon")}
+    age, mix = parse_number(record.get("age")), record.get("trainingmix").split()
+    source: dict[str, Any] = {
+        "model": record.get("model"),
+        "trained_on": record.get("trainedon"),
+        "reason": record.get("reason"),
+        "age": age if age > 0 else None,
+        "training_mix": tuple(map(parse_number, mix)),
+    }
     if status == "refused" or (grade is None and not record.get("grade")):
         return Prediction(record.cells["scan"], None, [], False, **source)
     name = record.get("gradename")
@@ -84,3 +98,35 @@ def _probabilities(record: Record, place: str, scale: Scale) -> list[float]:
 
 def _probability(cell: str) -> float:
     return parse_number(cell[:-1]) / 100 if cell.endswith("%") else parse_number(cell)
+
+
+def read_scores(table: Table, column: str) -> list[Prediction] | None:
+    """None if the table lacks the column. A leading minus says that lower is worse.
+
+    Without such a column, the worse of COLUMN_left and COLUMN_right is taken.
+    """
+    sign, name = -1 if column.startswith("-") else 1, column.removeprefix("-")
+    for headings in ([name], [f"{name}_{side}" for side in SIDES]):
+        fields = {f"score {number}": [heading] for number, heading in enumerate(headings)}
+        try:
+            records = read_table(table, {"scan": _REQUIRED["scan"], **fields}, {})
+        except MissingColumnsError:
+            continue
+        scored: dict[str, Prediction] = {}
+        for record in records:
+            cells, scan = [record.get(field) for field in fields], record.cells["scan"]
+            if not all(cells):
+                continue
+            numbers, place = (
+                sign * np.array(list(map(parse_number, cells))),
+                f"{table}, row {record.row}",
+            )
+            if not np.isfinite(numbers).all():
+                raise SpectgradeError(
+                    f"{place}: {name} must be a number; found {', '.join(cells)}."
+                )
+            prediction = Prediction(scan, None, [], score=float(numbers.max()))
+            if scored.setdefault(scan, prediction) != prediction:
+                raise SpectgradeError(f"{place}: '{scan}' has another {name} in an earlier row.")
+        return list(scored.values())
+    return None

@@ -5,16 +5,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spectgrade.evaluation.bootstrap import limits, replicates
+from spectgrade.evaluation.abnormal import abnormal_against_normal
+from spectgrade.evaluation.bootstrap import limits, times_drawn
 from spectgrade.evaluation.cases import Cases
 from spectgrade.evaluation.reliability import reliability
 from spectgrade.ordinal.metrics import (
     amae,
     confusion_matrix,
     metrics_of_confusion,
-    ranked_probability_score,
+    ranked_probability_errors,
 )
-from spectgrade.ordinal.roc import RocCurve, expected_grade, roc_curve, volume_under_surface
+from spectgrade.ordinal.roc import (
+    Ranking,
+    RocCurve,
+    Surface,
+    expected_grade,
+)
 
 BAND_RATES = np.linspace(0, 1, 201)
 """The false-positive rates at which confidence bands are given."""
@@ -30,7 +36,7 @@ class Roc:
     curve: RocCurve
     auc_limits: np.ndarray
     band: np.ndarray
-    operating_point: tuple[float, float]
+    operating_point: tuple[float, float] | None
     """The false- and true-positive rates of the grades actually given."""
 
 
@@ -40,55 +46,66 @@ class Scores:
     intervals: dict[str, np.ndarray]
     confusion: np.ndarray
     rocs: list[Roc]
+    resampled: dict[str, np.ndarray]
+    """Each metric in each replicate. Graders that are scored with one seed get the same ones."""
 
 
 def score(cases: Cases, costs: np.ndarray, rng: np.random.Generator) -> Scores:
-    metrics, curves = _measure(cases, costs)
-    resampled, sensitivities = [], []
-    for replicate in replicates(cases, rng):
-        their_metrics, their_curves = _measure(replicate, costs)
-        resampled.append(their_metrics)
-        sensitivities.append([curve.sensitivity_at(BAND_RATES) for curve in their_curves])
-    intervals = {name: limits([other[name] for other in resampled]) for name in metrics}
+    measure = _Measurer(cases, costs)
+    metrics, curves = measure(np.ones(len(cases.true)))
+    replicates, sensitivities = [], []
+    for weights in times_drawn(cases, rng):
+        their_metrics, their_curves = measure(weights.astype(float))
+        replicates.append(their_metrics)
+        sensitivities.append([curve.sensitivity_at(BAND_RATES) for curve in their_curves.values()])
+    resampled = {name: np.array([other[name] for other in replicates]) for name in metrics}
+    intervals = {name: limits(values) for name, values in resampled.items()}
     n_grades = len(cases.scale)
     truth, calls = (
         _answers(np.eye(n_grades, dtype=bool)[y]) for y in (cases.true, cases.predicted)
     )
     auc_limits = [*intervals["auc_per_class"], *intervals["auc_per_cut"]]
-    bands = limits(sensitivities) if curves else np.empty(0)
-    rocs = [
-        Roc(
-            kind="class" if question < n_grades else "cut",
-            rank=question % n_grades,
-            positives=int(truth[question].sum()),
-            curve=curve,
-            auc_limits=auc_limits[question],
-            band=bands[question],
-            operating_point=(
-                calls[question, ~truth[question]].mean(),
-                calls[question, truth[question]].mean(),
-            ),
-        )
-        for question, curve in enumerate(curves)
-        if np.isfinite(curve.auc)
-    ]
-    return Scores(metrics, intervals, confusion_matrix(cases.true, cases.predicted, n_grades), rocs)
+    rocs = []
+    for (question, curve), band in zip(
+        curves.items(), limits(sensitivities) if curves else (), strict=True
+    ):
+        if np.isfinite(curve.auc):
+            positive, called = truth[question], calls[question]
+            point = called[~positive].mean(), called[positive].mean()
+            rocs.append(
+                Roc(
+                    kind="class" if question < n_grades else "cut",
+                    rank=question % n_grades,
+                    positives=int(positive.sum()),
+                    curve=curve,
+                    auc_limits=auc_limits[question],
+                    band=band,
+                    operating_point=point if cases.has_grades else None,
+                )
+            )
+    confusion = confusion_matrix(cases.true, cases.predicted.clip(0), n_grades)
+    return Scores(metrics, intervals, confusion, rocs, resampled)
 
 
 def score_briefly(cases: Cases, rng: np.random.Generator) -> dict[str, Any]:
     """A few metrics with their intervals, for a subgroup."""
-    n_grades = len(cases.scale)
+    n_grades, distances = len(cases.scale), abs(cases.true - cases.predicted)
 
-    def measure(some: Cases) -> list[float]:
-        distances = abs(some.true - some.predicted)
-        confusion = confusion_matrix(some.true, some.predicted, n_grades)
-        return [amae(confusion), distances.mean(), np.mean(distances == 0)]
+    def measure(weights: np.ndarray) -> list[float]:
+        confusion = confusion_matrix(cases.true, cases.predicted, n_grades, weights)
+        total = confusion.sum()
+        return [amae(confusion), weights @ distances / total, confusion.trace() / total]
 
     names = ("amae", "mae", "accuracy")
-    intervals = limits([measure(replicate) for replicate in replicates(cases, rng)])
-    return dict(zip(names, measure(cases), strict=True)) | {
+    intervals = limits([measure(weights) for weights in times_drawn(cases, rng)])
+    values, spans = abnormal_against_normal(cases, None)
+    rates = ("sensitivity", "specificity")
+    return {
+        **dict(zip(names, measure(np.ones(len(distances))), strict=True)),
+        **{name: values[name] for name in rates},
         "n_per_class": np.bincount(cases.true, minlength=n_grades),
-        "intervals": dict(zip(names, intervals, strict=True)),
+        "intervals": dict(zip(names, intervals, strict=True))
+        | {name: spans[name] for name in rates},
     }
 
 
@@ -99,17 +116,41 @@ def _answers(per_grade: np.ndarray) -> np.ndarray:
     return np.hstack([per_grade, at_least[:, 1:]]).T
 
 
-def _measure(cases: Cases, costs: np.ndarray) -> tuple[dict[str, Any], list[RocCurve]]:
-    n_grades, probabilities = len(cases.scale), cases.probabilities
-    metrics = metrics_of_confusion(confusion_matrix(cases.true, cases.predicted, n_grades), costs)
-    curves, aucs, rps, vus = [], np.full(2 * n_grades - 1, np.nan), np.nan, np.nan
-    if probabilities is not None:
+class _Measurer:
+    """Every metric, and the curve of each question that can be answered, for weighted cases."""
+
+    def __init__(self, cases: Cases, costs: np.ndarray) -> None:
+        self._cases, self._costs, n_grades = cases, costs, len(cases.scale)
+        scores: dict[int, np.ndarray] = {}
+        severity = cases.severity
+        if cases.probabilities is not None:
+            scores, severity = (
+                dict(enumerate(_answers(cases.probabilities))),
+                expected_grade(cases.probabilities),
+            )
+            self._errors = ranked_probability_errors(cases.true, cases.probabilities)
+        elif severity is not None:  # One score ranks the ends and the cuts, but no inner grade.
+            scores = {0: -severity} | dict.fromkeys(range(n_grades - 1, 2 * n_grades - 1), severity)
         truth = _answers(np.eye(n_grades, dtype=bool)[cases.true])
-        curves = list(map(roc_curve, truth, _answers(probabilities)))
-        aucs = np.array([curve.auc for curve in curves])
-        rps = ranked_probability_score(cases.true, probabilities)
-        vus = volume_under_surface(cases.true, expected_grade(probabilities), n_grades)
-    ranking = {"auc_per_class": aucs[:n_grades], "auc_per_cut": aucs[n_grades:], "vus": vus}
-    p_abnormal = cases.p_abnormal
-    miscalibration = np.nan if p_abnormal is None else reliability(p_abnormal, cases.true > 0).error
-    return metrics | ranking | {"rps": rps, "calibration_error": miscalibration}, curves
+        self._rankings = {at: Ranking(truth[at], values) for at, values in scores.items()}
+        self._surface = None if severity is None else Surface(cases.true, severity, n_grades)
+        self._p_abnormal = cases.p_abnormal
+
+    def __call__(self, weights: np.ndarray) -> tuple[dict[str, Any], dict[int, RocCurve]]:
+        cases, n_grades = self._cases, len(self._cases.scale)
+        metrics: dict[str, Any] = {}
+        if cases.has_grades:
+            confusion = confusion_matrix(cases.true, cases.predicted, n_grades, weights)
+            metrics = metrics_of_confusion(confusion, self._costs)
+        curves = {question: one.curve(weights) for question, one in self._rankings.items()}
+        aucs = np.full(2 * n_grades - 1, np.nan)
+        aucs[list(curves)] = [curve.auc for curve in curves.values()]
+        metrics |= {"auc_per_class": aucs[:n_grades], "auc_per_cut": aucs[n_grades:]}
+        metrics["vus"] = self._surface.volume(weights) if self._surface else np.nan
+        metrics["rps"] = metrics["calibration_error"] = np.nan
+        if self._p_abnormal is not None:
+            metrics["rps"] = np.average(self._errors, weights=weights)
+            metrics["calibration_error"] = reliability(
+                self._p_abnormal, cases.true > 0, weights
+            ).error
+        return metrics, curves

@@ -1,87 +1,157 @@
 """An evaluation: the scores, and an account of what was and was not scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from spectgrade.cohort.findings import Finding
 from spectgrade.cohort.joining import SYNTHETIC
-from spectgrade.cohort.labels import Label
+from spectgrade.cohort.label import Label
+from spectgrade.evaluation.agreement import against_each_reader, agreement, reader_grades
 from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.graders import ScoredGrader, differences
 from spectgrade.evaluation.metrics_file import Metrics
+from spectgrade.evaluation.mix import (
+    THRESHOLDS,
+    mix_differs,
+    net_benefit,
+    p_abnormal_for,
+    shares_of,
+    training_mix,
+)
 from spectgrade.evaluation.predictions import Prediction
+from spectgrade.evaluation.reliability import reliability
 from spectgrade.evaluation.scores import Scores, score, score_briefly
 from spectgrade.scale import Scale
 from spectgrade.storage.files import with_nulls
 
+_AGE_BANDS = {"under 60": 60, "60 to 69": 70, "70 and over": np.inf}
+_NOT_STATED = "not stated"
+
 
 @dataclass(frozen=True)
 class Evaluation:
-    pairs: Sequence[tuple[Prediction, Label]]
-    cases: Cases
-    scores: Scores
+    """Of one or more graders on the same scans. What is not per grader is about the first."""
+
+    predictions: Mapping[str, Sequence[Prediction]]
+    labels: Sequence[Label]
+    scale: Scale
     refused: Sequence[Finding]
     left_out: Sequence[Finding]
     """Scans without a label, labels without a scan, and synthetic rows."""
-    out_of_fold: bool
-    per_site: dict[str, Any]
+    costs: np.ndarray
+    seed: int
+    not_common: Sequence[Finding] = ()
+    """Labelled scans that only some of the graders have."""
+    prevalence: float | None = None
+    out_of_fold: bool = False
 
-    @classmethod
-    def of(
-        cls,
-        pairs: Sequence[tuple[Prediction, Label]],
-        scale: Scale,
-        *,
-        refused: Sequence[Finding],
-        left_out: Sequence[Finding],
-        costs: np.ndarray,
-        seed: int,
-        out_of_fold: bool = False,
-    ) -> "Evaluation":
-        cases = Cases.of(pairs, scale)
-        rng, sites = np.random.default_rng(seed), np.array([label.site for _, label in pairs])
-        scores = score(cases, costs, rng)
-        per_site = {
-            site or "not stated": score_briefly(cases.take(sites == site), rng)
-            for site in np.unique(sites).tolist()
-            if any(sites)
+    @cached_property
+    def graders(self) -> list[ScoredGrader]:
+        graders = []
+        for name, predictions in self.predictions.items():
+            cases = Cases.of(list(zip(predictions, self.labels, strict=True)), self.scale)
+            graders.append(
+                ScoredGrader(name, predictions, cases, score(cases, self.costs, self._rng()))
+            )
+        return graders
+
+    @cached_property
+    def pairs(self) -> list[tuple[Prediction, Label]]:
+        return list(zip(self.graders[0].predictions, self.labels, strict=True))
+
+    @property
+    def cases(self) -> Cases:
+        return self.graders[0].cases
+
+    @property
+    def scores(self) -> Scores:
+        return self.graders[0].scores
+
+    @cached_property
+    def corrected_p_abnormal(self) -> np.ndarray | None:
+        """For the labels' mix of grades, if that differs from the one that the model assumes."""
+        cases, trained = self.cases, self._training_mix(self.graders[0])
+        if cases.probabilities is None or trained is None or not mix_differs(cases, trained):
+            return None
+        return p_abnormal_for(cases.probabilities, trained, shares_of(cases))
+
+    @cached_property
+    def net_benefits(self) -> dict[str, np.ndarray]:
+        curves = {
+            one.name: net_benefit(one.cases, self._training_mix(one), self.prevalence)
+            for one in self.graders
         }
-        return cls(pairs, cases, scores, refused, left_out, out_of_fold, per_site)
+        return {name: curve for name, curve in curves.items() if curve is not None}
 
     def metrics(self) -> Metrics:
-        predictions, labels = zip(*self.pairs, strict=True)
-        per_class = self.scores.confusion.sum(axis=1)
+        return self._metrics
+
+    @cached_property
+    def _metrics(self) -> Metrics:
+        by_grader = {one.name: one.metrics(self.prevalence) for one in self.graders}
+        corrected, abnormal = self.corrected_p_abnormal, self.cases.true > 0
+        readers = reader_grades(self.labels)
+        details = {
+            "confusion": self.scores.confusion,
+            "training_mix": self._training_mix(self.graders[0]),
+            "mix_differs": corrected is not None,
+            "calibration_error_corrected": None
+            if corrected is None
+            else reliability(corrected, abnormal).error,
+            "decision_curve": {"thresholds": THRESHOLDS, "net_benefit": self.net_benefits},
+            "per_site": self._subgroups([label.site for label in self.labels]),
+            "per_sex": self._subgroups([label.sex for label in self.labels]),
+            "per_age": self._subgroups(
+                [_age_band(label.age or one.age) for one, label in self.pairs], _AGE_BANDS
+            ),
+            "per_reader": against_each_reader(self.cases, readers, self._rng())
+            if len(readers) > 1
+            else {},
+            "agreement": agreement(self.cases, readers, self._rng()),
+            "graders": by_grader,
+            "differences": differences(self.graders, self._rng()),
+        }
+        return with_nulls(self._counts() | by_grader[self.graders[0].name] | details)
+
+    def _counts(self) -> dict[str, Any]:
+        predictions, per_class = self.graders[0].predictions, self.scores.confusion.sum(axis=1)
         synthetic = sum(finding.reason == SYNTHETIC for finding in self.left_out)
-        sources = {prediction.trained_on for prediction in predictions}
-        context = {
-            "scale": self.cases.scale.names,
+        return {
+            "scale": self.scale.names,
             "models": sorted({prediction.model for prediction in predictions} - {""}),
-            "trained_on": "simulated" if "simulated" in sources else max(sources) or None,
-            "simulated_scans": any(label.origin == "simulated" for label in labels),
+            "simulated_scans": any(label.origin == "simulated" for label in self.labels),
             "out_of_fold": self.out_of_fold,
-            "n_scored": len(self.pairs),
+            "n_scored": len(self.labels),
             "n_patients": len(np.unique(self.cases.patients)),
             "n_review": sum(prediction.review for prediction in predictions),
             "n_refused": len(self.refused),
             "n_unmatched": len(self.left_out) - synthetic,
             "n_synthetic": synthetic,
+            "n_not_common": len(self.not_common),
             "n_per_class": per_class,
             "absent_grades": np.flatnonzero(per_class == 0),
         }
-        intervals = {
-            name: _undefined_as_none(limits) for name, limits in self.scores.intervals.items()
+
+    def _subgroups(self, groups: Sequence[str], order: Iterable[str] = ()) -> dict[str, Any]:
+        rng, names = self._rng(), [name for name in order if name in groups]
+        names += sorted(set(groups) - set(names))
+        return {
+            name or _NOT_STATED: score_briefly(self.cases.take(np.array(groups) == name), rng)
+            for name in names
+            if any(groups)
         }
-        details = {
-            "confusion": self.scores.confusion,
-            "intervals": intervals,
-            "per_site": self.per_site,
-        }
-        return with_nulls(context | self.scores.metrics | details)
+
+    def _training_mix(self, grader: ScoredGrader) -> np.ndarray | None:
+        # Out of fold, the scans are the training mix.
+        return None if self.out_of_fold else training_mix(grader.predictions, len(self.scale))
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
 
 
-def _undefined_as_none(limits: np.ndarray) -> Any:
-    if limits.ndim > 1:
-        return [_undefined_as_none(pair) for pair in limits]
-    return limits if np.isfinite(limits).all() else None
+def _age_band(age: float | None) -> str:
+    return next((name for name, end in _AGE_BANDS.items() if age and age < end), "")

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy import optimize, special
 
+from spectgrade.model.operating_point import of_abnormal_patients
 from spectgrade.ordinal.decision import conformal_floors, grade_interval, prior_offsets
 
 # Keeps one confidently wrong scan, or the cloglog link's tail, from deciding the fit.
@@ -25,10 +26,18 @@ class Calibration(BaseModel):
     """Of each grade among the scans that this was fitted on."""
     floors: list[float]
     """The probability below which each grade is ruled out."""
+    abnormal: list[float] = []
+    """`p_abnormal` of abnormal patients whom the networks had not seen, in rising order."""
 
     @classmethod
     def fit(
-        cls, log_q: np.ndarray, ranks: np.ndarray, *, rebalanced: bool, coverage: float
+        cls,
+        log_q: np.ndarray,
+        ranks: np.ndarray,
+        *,
+        rebalanced: bool,
+        coverage: float,
+        patients: np.ndarray | None = None,
     ) -> Self:
         """`log_q` must come from networks that never saw these scans."""
         truth = np.eye(log_q.shape[1])[ranks]
@@ -43,8 +52,14 @@ class Calibration(BaseModel):
         sharpness, *offsets = optimize.minimize(penalised_loss, prior, bounds=bounds).x.tolist()
         probabilities = np.exp(_log_probabilities(log_q, sharpness, np.array(offsets)))
         floors = conformal_floors(probabilities, ranks, coverage)
+        patients = np.arange(len(ranks)) if patients is None else patients
+        abnormal = of_abnormal_patients(probabilities[:, 1:].sum(axis=1), ranks, patients)
         return cls(
-            sharpness=sharpness, offsets=offsets, shares=shares.tolist(), floors=floors.tolist()
+            sharpness=sharpness,
+            offsets=offsets,
+            shares=shares.tolist(),
+            floors=floors.tolist(),
+            abnormal=abnormal,
         )
 
     def probabilities(self, log_q: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from spectgrade.measurement.quantities import derived_ratios
 from spectgrade.measurement.scan import Refusal, Scan
 from spectgrade.model.familiarity import unfamiliarity
 from spectgrade.model.manifest import Manifest
+from spectgrade.model.operating_point import OperatingPoint
 from spectgrade.model.profiles import Footing
 from spectgrade.model.results import ScanResult
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade
@@ -62,9 +63,12 @@ def grade_from_scores(
         raise ScanError("The scan's values are beyond what the model can take. Check the export.")
     grading = manifest.config.grading
     costs = decision_costs(grading.rule, np.array(calibration.shares), grading.costs)
-    grade = int(least_cost_grade(probabilities, costs))
-    low, high = calibration.interval(probabilities, grade, grading.coverage)
+    grade, point = int(least_cost_grade(probabilities, costs)), None
     p_abnormal = float(probabilities[1:].sum())
+    if grading.rule == "sensitivity":
+        point = OperatingPoint.of(calibration.abnormal, grading.sensitivity)
+        grade = max(grade, 1) if p_abnormal >= point.threshold else 0
+    low, high = calibration.interval(probabilities, grade, grading.coverage)
     unlike = unfamiliarity(scan, profile.familiar, profile.gain)
     reasons = list(filter(None, [manifest.chance_warning, *scan.cautions, unlike]))
     if _call_in_doubt(grade, p_abnormal, grading):
@@ -77,7 +81,13 @@ def grade_from_scores(
         "No z-scores: the scan is unlike the model's normals." if unlike else footing.why_no_z
     )
     z_note = why_no_z or profile.norms.note(scan.age)
-    notes = [*scan.notes, footing.note, z_note, manifest.interval_note(calibration)]
+    notes = [
+        *scan.notes,
+        footing.note,
+        z_note,
+        manifest.interval_note(calibration),
+        str(point or ""),
+    ]
     return replace(
         measured_result(scan),
         status="review" if reasons else "graded",
@@ -90,6 +100,7 @@ def grade_from_scores(
         grade_high=high,
         z={} if why_no_z else profile.norms.z_scores(scan.sbr, scan.age),
         site=profile.site,
+        training_mix=[round(share, 4) for share in calibration.shares],
         notes=" ".join(filter(None, notes)),
         reason=" ".join(reasons),
         model=manifest.fingerprint,

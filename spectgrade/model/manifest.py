@@ -14,6 +14,7 @@ from spectgrade.model.calibration import Calibration
 from spectgrade.model.familiarity import Ranges
 from spectgrade.model.lineage import Step
 from spectgrade.model.norms import Norms
+from spectgrade.model.operating_point import OperatingPoint
 from spectgrade.model.profiles import Profile
 from spectgrade.model.thresholds import Thresholds
 from spectgrade.storage.files import StrPath, fingerprint, write_json
@@ -62,6 +63,16 @@ class Manifest(BaseModel):
     def calibration_for(self, profile: Profile) -> Calibration | Thresholds:
         levelled = self.levelled_calibration if profile.gain else None
         return profile.thresholds or levelled or self.calibration
+
+    @property
+    def operating_points(self) -> list[OperatingPoint]:
+        """Under the rule "sensitivity", those of the model's cameras."""
+        grading = self.config.grading
+        if grading.rule != "sensitivity":
+            return []
+        calibrations = map(self.calibration_for, self.profiles or [self.general_profile])
+        points = (OperatingPoint.of(one.abnormal, grading.sensitivity) for one in calibrations)
+        return list(dict.fromkeys(points))
 
     def networks_for(self, gain: float | None) -> slice:
         if self.level_blind and gain is None:

@@ -24,6 +24,7 @@ _TEXT_COLUMNS = [
     "model",
     "trained_on",
     "site",
+    "training_mix",
 ]
 
 
@@ -61,6 +62,7 @@ class ScanResult:
     model: str
     trained_on: str
     site: str = ""
+    training_mix: list[float] = field(default_factory=list)
     scale: tuple[str, ...] = field(default=(), repr=False, compare=False)
     identity: Identity = field(default_factory=Identity, repr=False, compare=False)
     pose: list[list[float]] | None = field(default=None, repr=False, compare=False)
@@ -76,7 +78,7 @@ def grade_columns(n_grades: int) -> list[str]:
         *(f"z_{name}" for name in [*striatal_regions(), *RATIO_NAMES] if name.endswith(SIDES)),
         *("age", "alignment", "reason", "notes", "model", "trained_on"),
         *OTHER_SBR_NAMES,
-        "site",
+        *("site", "training_mix"),
     ]
 
 
@@ -96,6 +98,7 @@ def grade_row(result: ScanResult) -> dict[str, Any]:
         **{f"p_{rank}": p for rank, p in enumerate(result.probabilities)},
         **{f"sbr_{region}": sbr for region, sbr in result.sbr.items()},
         **result.ratios,
+        "training_mix": " ".join(map(str, result.training_mix)),
         **{f"z_{name}": z for name, z in result.z.items()},
     }
 

@@ -12,6 +12,7 @@ import safetensors.numpy
 from spectgrade.config_files import with_grading_changed
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.footing import footing_of
+from spectgrade.model.format_1_scores import with_out_of_fold_scores
 from spectgrade.model.level import levelled
 from spectgrade.model.manifest import (
     damage_error,
@@ -39,7 +40,10 @@ class StoredModel:
         self.folder = folder = model_folder(name)
         stored = read_manifest(folder)
         config = with_grading_changed(stored.config, settings or {})
+        if config.grading.rule == "sensitivity" and stored.format_version == 1:
+            stored = with_out_of_fold_scores(stored, folder)
         self.manifest = stored.model_copy(update={"config": config})
+        self.operating_points = self.manifest.operating_points
         decision_costs(  # Costs of the wrong size fail now, not at the first scan.
             config.grading.rule, np.array(stored.calibration.shares), config.grading.costs
         )

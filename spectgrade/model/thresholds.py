@@ -44,6 +44,8 @@ class Thresholds(BaseModel):
     sds: list[float]
     shares: list[float]
     """The mix of grades that the probabilities are for."""
+    abnormal: list[float] = []
+    """As in `Calibration`."""
 
     @classmethod
     def like(cls, calibration: "Calibration | Thresholds", log_q: np.ndarray) -> "Thresholds":
@@ -79,14 +81,15 @@ class Thresholds(BaseModel):
         changes = {"places": places.tolist(), "sds": sds, "shares": [self.shares[0], *abnormal]}
         return self.model_copy(update=changes)
 
-    def refitted(self, log_q: np.ndarray, ranks: np.ndarray, n_grades: int) -> Self:
-        """The posterior's mode and width, with these thresholds as the prior.
+    def refitted(self, log_q: np.ndarray, votes: np.ndarray) -> Self:
+        """The posterior's mode and width, with these as the prior. `votes` has shares of grades.
 
         The likelihood allows for how many scans of each grade were picked, so they need not be in
         the population's mix, and a grade without any keeps about the prior's thresholds.
         """
+        n_grades = votes.shape[1]
         prior, scores, width = self.on_scale_of(n_grades), score_of(log_q), self.grade_width
-        log_counts = np.log(np.bincount(ranks, minlength=n_grades) + 0.5)
+        log_counts = np.log(votes.sum(axis=0) + 0.5)
         mean = np.array([np.log(_SLOPE_KEPT * prior.slope), *prior.places])
         covariance = np.zeros((n_grades, n_grades))
         covariance[0, 0] = _LOG_SLOPE_SD**2
@@ -102,7 +105,7 @@ class Thresholds(BaseModel):
             return special.log_softmax(np.log(_between_cuts(odds)) + log_counts, axis=1)
 
         def cost(guess: np.ndarray) -> float:
-            misfit = -log_p(guess)[np.arange(len(ranks)), ranks].sum()
+            misfit = -(votes * log_p(guess)).sum()
             return misfit + (guess - mean) @ precision @ (guess - mean) / 2
 
         best = optimize.minimize(cost, mean).x
@@ -110,7 +113,7 @@ class Thresholds(BaseModel):
         information = (slopes.T * np.exp(log_p(best)).ravel()) @ slopes
         sds = np.sqrt(np.linalg.inv(information + precision).diagonal()[1:])
         changes = {"places": ordered(best[1:]).tolist(), "sds": sds.tolist()}
-        return prior.model_copy(update=changes | {"slope": float(np.exp(best[0]))})
+        return prior.model_copy(update=changes | {"slope": float(np.exp(best[0])), "abnormal": []})
 
     def probabilities(self, log_q: np.ndarray) -> np.ndarray:
         # MacKay's approximation to a logistic curve averaged over a Gaussian.

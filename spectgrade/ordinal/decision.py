@@ -12,7 +12,7 @@ def decision_costs(rule: str, shares: np.ndarray, costs: Sequence[Sequence[float
 
     AMAE weighs an error by 1/π of the true grade, so its best grade is the median of p_k / π_k.
     """
-    if rule == "amae":
+    if rule in ("amae", "sensitivity"):
         return cost_matrix(None, len(shares)) / shares[:, None]
     if rule == "most-probable":
         return 1 - np.eye(len(shares))

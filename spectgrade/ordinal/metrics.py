@@ -52,9 +52,11 @@ def ordinal_metrics(
     return cast(OrdinalMetrics, metrics | {"confusion": confusion})
 
 
-def confusion_matrix(true: np.ndarray, predicted: np.ndarray, n_grades: int) -> np.ndarray:
+def confusion_matrix(
+    true: np.ndarray, predicted: np.ndarray, n_grades: int, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Counts with a row per true grade and a column per predicted grade."""
-    counts = np.bincount(true * n_grades + predicted, minlength=n_grades**2)
+    counts = np.bincount(true * n_grades + predicted, weights, n_grades**2)
     return counts.reshape(n_grades, n_grades)
 
 
@@ -84,9 +86,6 @@ def metrics_of_confusion(confusion: np.ndarray, costs: np.ndarray) -> dict[str, 
     sensitivity = hits / per_true
     by_chance = np.outer(per_true, per_predicted) / total
 
-    def kappa(weights: np.ndarray) -> float:
-        return 1 - (weights * confusion).sum() / (weights * by_chance).sum()
-
     return {
         "amae": amae(confusion),
         "mmae": class_errors[present].max(),
@@ -99,8 +98,8 @@ def metrics_of_confusion(confusion: np.ndarray, costs: np.ndarray) -> dict[str, 
         "minimum_sensitivity": sensitivity[present].min(),
         "geometric_mean_sensitivity": sensitivity[present].prod() ** (1 / present.sum()),
         "extreme_grade_sensitivity": np.sqrt(sensitivity[0] * sensitivity[-1]),
-        "kappa_linear": kappa(distances),
-        "kappa_quadratic": kappa(distances**2),
+        "kappa_linear": 1 - (distances * confusion).sum() / (distances * by_chance).sum(),
+        "kappa_quadratic": float(quadratic_kappa(confusion)),
         "kendall_tau_b": _kendall_tau_b(confusion),
         "spearman": _spearman(confusion),
         "mean_cost": (confusion * costs).sum() / total,
@@ -117,10 +116,23 @@ def amae(confusion: np.ndarray) -> float:
     return errors_per_class(confusion)[confusion.any(axis=1)].mean()
 
 
+@np.errstate(divide="ignore", invalid="ignore")
+def quadratic_kappa(confusions: np.ndarray) -> np.ndarray:
+    """Of a confusion matrix, or of a stack of them."""
+    penalties, cells = _distances(confusions.shape[-1]) ** 2, (-2, -1)
+    by_chance = confusions.sum(axis=-1)[..., :, None] * confusions.sum(axis=-2)[..., None, :]
+    observed = (penalties * confusions).sum(cells) * confusions.sum(cells)
+    return 1 - observed / (penalties * by_chance).sum(cells)
+
+
 def ranked_probability_score(true: np.ndarray, probabilities: np.ndarray) -> float:
-    """The mean of Σ_k (P(y ≤ k) - [y ≤ k])², not divided by the number of cuts."""
+    return float(ranked_probability_errors(true, probabilities).mean())
+
+
+def ranked_probability_errors(true: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Each case's Σ_k (P(y ≤ k) - [y ≤ k])², not divided by the number of cuts."""
     reached = true[:, None] <= np.arange(probabilities.shape[1])
-    return float(((probabilities.cumsum(axis=1) - reached) ** 2).sum(axis=1).mean())
+    return ((probabilities.cumsum(axis=1) - reached) ** 2).sum(axis=1)
 
 
 def _distances(n_grades: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """ROC curves, and the volume under the ROC surface."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,28 +24,46 @@ class RocCurve:
         return self.true_positive_rate[within - 1]
 
 
-@np.errstate(invalid="ignore")
+class Ranking:
+    """Cases sorted once, so that each of a bootstrap's curves costs no sorting."""
+
+    def __init__(self, positive: np.ndarray, scores: np.ndarray) -> None:
+        levels, level_of = np.unique(-scores, return_inverse=True)
+        self._thresholds = np.append(np.inf, -levels)
+        self._slots = 1 + level_of + len(self._thresholds) * positive
+
+    @np.errstate(invalid="ignore")
+    def curve(self, weights: np.ndarray | None = None) -> RocCurve:
+        counts = np.bincount(self._slots, weights, 2 * len(self._thresholds))
+        false, true = counts.reshape(2, -1).cumsum(axis=1)
+        return RocCurve(self._thresholds, false / false[-1], true / true[-1])
+
+
 def roc_curve(positive: np.ndarray, scores: np.ndarray) -> RocCurve:
-    # scikit-learn's gives the same curve, but its input checks cost too much in a bootstrap.
-    levels, level_of = np.unique(-scores, return_inverse=True)
-    false, true = (
-        np.append(0, np.bincount(level_of[side], minlength=len(levels)).cumsum())
-        for side in (~positive, positive)
-    )
-    return RocCurve(np.append(np.inf, -levels), false / false[-1], true / true[-1])
+    return Ranking(positive, scores).curve()
+
+
+class Surface:
+    """The ROC surface, likewise sorted once."""
+
+    def __init__(self, true: np.ndarray, scores: np.ndarray, n_grades: int) -> None:
+        order = scores.argsort(kind="stable")
+        self._rows = [order[true[order] == grade] for grade in range(n_grades)]
+        self._lower = [np.searchsorted(scores[a], scores[b]) for a, b in pairwise(self._rows)]
+
+    @np.errstate(invalid="ignore")
+    def volume(self, weights: np.ndarray) -> float:
+        """The share of tuples, one case per grade, whose scores rise strictly. Chance is 1/K!."""
+        if not all(map(len, self._rows)):
+            return np.nan
+        rising, *shares = (weights[rows] / weights[rows].sum() for rows in self._rows)
+        for lower, share in zip(self._lower, shares, strict=True):
+            rising = np.append(0, rising.cumsum())[lower] * share
+        return float(rising.sum())
 
 
 def volume_under_surface(true: np.ndarray, scores: np.ndarray, n_grades: int) -> float:
-    """The share of tuples, one case per grade, whose scores rise strictly. Chance is 1/K!."""
-    by_grade = [np.sort(scores[true == grade]) for grade in range(n_grades)]
-    if not all(map(len, by_grade)):
-        return np.nan
-    lower = by_grade[0]
-    rising = np.full(len(lower), 1 / len(lower))
-    for upper in by_grade[1:]:
-        rising = np.append(0, rising.cumsum())[np.searchsorted(lower, upper)] / len(upper)
-        lower = upper
-    return float(rising.sum())
+    return Surface(true, scores, n_grades).volume(np.ones(len(true)))
 
 
 def expected_grade(probabilities: np.ndarray) -> np.ndarray:

@@ -1,22 +1,24 @@
 """Figures on how far a model can be trusted, and on how it trained."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy import stats
 
+from spectgrade.evaluation.mix import THRESHOLDS
 from spectgrade.evaluation.reliability import error_after_review, reliability
 from spectgrade.evaluation.summary import Evaluation
-from spectgrade.reports.figures import colour, house_style
+from spectgrade.reports.figures import colour, dashes, grader_colour, house_style
 
 History = Sequence[dict[str, float]]
 
 
 def draw_trust(evaluation: Evaluation, p_abnormal: np.ndarray) -> Figure:
     cases = evaluation.cases
-    bins = reliability(p_abnormal, cases.true > 0)
+    corrected = evaluation.corrected_p_abnormal
+    bins = reliability(p_abnormal if corrected is None else corrected, cases.true > 0)
     abnormal = bins.observed * bins.counts
     low, high = stats.beta.ppf([[0.025], [0.975]], abnormal + 0.5, bins.counts - abnormal + 0.5)
     with house_style():
@@ -25,6 +27,11 @@ def draw_trust(evaluation: Evaluation, p_abnormal: np.ndarray) -> Figure:
         left.plot([0, 1], [0, 1], color="0.8", linewidth=0.8)
         left.vlines(bins.predicted, low, high, color=colour(0), alpha=0.45)
         left.scatter(bins.predicted, bins.observed, 12 + 8 * np.sqrt(bins.counts), color=colour(0))
+        if corrected is not None:
+            left.collections[-1].set_label("Corrected for the mix of grades")
+            stated = reliability(p_abnormal, cases.true > 0)
+            left.plot(stated.predicted, stated.observed, "x", color="0.45", label="As stated")
+            left.legend(loc="lower right")
         left.set_title(f"Reliability (calibration error {bins.error:.3f})")
         left.set(xlabel="Stated probability of abnormal", ylabel="Share labelled abnormal")
 
@@ -41,6 +48,25 @@ def draw_trust(evaluation: Evaluation, p_abnormal: np.ndarray) -> Figure:
         right.set_ylim(bottom=0)
         for axis in (left.xaxis, left.yaxis, right.xaxis, right.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def draw_decision_curve(benefits: Mapping[str, np.ndarray], prevalence: float) -> Figure:
+    everyone = prevalence - (1 - prevalence) * THRESHOLDS / (1 - THRESHOLDS)
+    with house_style():
+        figure = Figure(figsize=(7.5, 3.6))
+        axes = figure.subplots()
+        lines = [
+            axes.plot(THRESHOLDS, benefit, color=grader_colour(at), linestyle=dashes(at))[0]
+            for at, benefit in enumerate(benefits.values())
+        ]
+        lines += axes.plot(THRESHOLDS, everyone, color="0.6", linewidth=1)
+        lines.append(axes.axhline(0, color="k", linewidth=1))
+        names = [*benefits, "Act on every scan", "Act on none"]
+        figure.legend(lines, [f" {name}" for name in names], loc="outside right center")
+        axes.set(ylim=(-0.1 * prevalence, 1.08 * prevalence), xlim=(0, 1), ylabel="Net benefit")
+        axes.set(xlabel="Probability of abnormal from which one would act")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 

@@ -38,6 +38,11 @@ def colour(rank: int) -> str:
     return _COLOURS[rank % len(_COLOURS)]
 
 
+def grader_colour(index: int) -> str:
+    """The darkest first, since these also colour small text."""
+    return _COLOURS[(0, 3, 1, 6, 4, 2, 5)[index % len(_COLOURS)]]
+
+
 def marker(rank: int) -> str:
     return _MARKERS[rank % len(_MARKERS)]
 

@@ -65,7 +65,8 @@ def _draw_panel(
         point: dict[str, Any] = {"marker": marker(rank), "markeredgecolor": "k", "markersize": 7}
         axes.fill_between(BAND_RATES, *roc.band.T, color=colour(rank), alpha=0.15, linewidth=0)
         axes.plot(roc.curve.false_positive_rate, roc.curve.true_positive_rate, **line)
-        axes.plot(*roc.operating_point, **line, **point, zorder=5, clip_on=False)
+        if roc.operating_point:
+            axes.plot(*roc.operating_point, **line, **point, zorder=5, clip_on=False)
         auc = with_interval(roc.curve.auc, roc.auc_limits, digits=3)
         label = f"{question(roc, names)}, n = {roc.positives}\nAUC {auc}"
         handles.append(Line2D([], [], label=label, **line, **point))

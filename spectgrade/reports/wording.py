@@ -20,6 +20,26 @@ RATIO_LIMITS = (
     "infarct in the striatum reads as loss."
 )
 
+ABNORMAL = {
+    "sensitivity": ("Sensitivity", "The share of abnormal scans that are graded abnormal."),
+    "specificity": ("Specificity", "The share of normal scans that are graded normal."),
+    "ppv": ("PPV", "How often an abnormal grade is right, at this prevalence."),
+    "npv": ("NPV", "How often a normal grade is right, at this prevalence."),
+    "lr_positive": (
+        "Likelihood ratio +",
+        "An abnormal grade multiplies the odds of abnormal by this.",
+    ),
+    "lr_negative": ("Likelihood ratio −", "A normal grade multiplies them by this."),
+    "auc": ("AUC", "How often an abnormal scan gets a higher probability than a normal one."),
+}
+COMPARED = {
+    "auc_abnormal": "AUC, abnormal",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "amae": "AMAE",
+    "kappa_quadratic": "quadratic kappa",
+}
+
 HEADLINES = {
     "amae": ("AMAE", "How many grades off a scan is, with every grade weighted equally."),
     "mmae": ("MMAE", "How many grades off a scan is, in the grade that does worst."),
@@ -47,6 +67,8 @@ RULES = {
     "equally, so a rare grade needs less probability than a common one.",
     "most-probable": "The grade given is the most probable one.",
     "costs": "The grade given is the one with the least expected cost under the chosen costs.",
+    "sensitivity": "A scan is graded abnormal from a probability that was chosen for its "
+    "sensitivity, and may be well under a half.",
 }
 
 
@@ -60,7 +82,9 @@ def percent(probability: float) -> str:
 def simulation_notices(metrics: Mapping[str, Any]) -> list[str]:
     applies = {
         SIMULATED_SCANS: metrics["simulated_scans"],
-        SIMULATED_MODEL: metrics["trained_on"] == "simulated",
+        SIMULATED_MODEL: any(
+            one["trained_on"] == "simulated" for one in metrics["graders"].values()
+        ),
     }
     return [notice for notice, shown in applies.items() if shown]
 
@@ -71,6 +95,50 @@ def what_was_scored(metrics: Mapping[str, Any]) -> str:
     return f"{metrics['n_scored']} {kind} of {metrics['n_patients']} patients{how}"
 
 
+def abnormal_heading(metrics: Mapping[str, Any]) -> str:
+    prevalence = 100 * metrics["abnormal"]["prevalence"]
+    return f"Abnormal against {metrics['scale'][0]}, at a prevalence of {prevalence:.3g}%"
+
+
+def verdict(row: Mapping[str, Any]) -> str:
+    if row["verdict"] == "within noise":
+        return "within noise"
+    return f"{row[row['verdict'].split()[0]]} is better"
+
+
+def difference(value: float, low: float | None, high: float | None) -> str:
+    return f"{value:+z.3f}" + ("" if low is None else f" ({low:+z.3f} to {high:+z.3f})")
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+
+
+def mix_notice(metrics: Mapping[str, Any]) -> str:
+    if not metrics["mix_differs"]:
+        return ""
+    mixes = (
+        [count / metrics["n_scored"] for count in metrics["n_per_class"]],
+        metrics["training_mix"],
+    )
+    test, training = ("/".join(f"{100 * share:.0f}" for share in mix) for mix in mixes)
+    return (
+        f"The mix of grades here ({test}%) differs from the training mix ({training}%) that the "
+        f"probabilities assume. Their calibration error is {metrics['calibration_error']:.3f} as "
+        f"they are, and {metrics['calibration_error_corrected']:.3f} corrected for the mix."
+    )
+
+
+def reader_agreement(agreement: Mapping[str, Any]) -> str:
+    low, high = agreement["intervals"]["difference"]
+    reading = "within noise" if low <= 0 <= high else "beyond noise"
+    return (
+        f"Quadratic kappa with the readers is {agreement['kappa_with_readers']:.2f}, and theirs "
+        f"with each other {agreement['kappa_among_readers']:.2f}. The difference, "
+        f"{difference(agreement['difference'], low, high)}, is {reading}."
+    )
+
+
 def with_interval(value: float | None, limits: Any, digits: int = 2) -> str:
     if value is None:
         return "undefined"
@@ -79,9 +147,9 @@ def with_interval(value: float | None, limits: Any, digits: int = 2) -> str:
 
 
 _ADAPTATION_ROWS = {
+    "abnormals_found": ("Sensitivity for abnormal", "{:.0%}"),
+    "normals_called_normal": ("Specificity", "{:.0%}"),
     "amae": ("AMAE", "{:.2f}"),
-    "normals_called_normal": ("Normals graded normal", "{:.0%}"),
-    "abnormals_found": ("Abnormal scans found", "{:.0%}"),
     "coverage": ("Label inside the interval", "{:.0%}"),
     "review": ("Sent to review", "{:.0%}"),
 }

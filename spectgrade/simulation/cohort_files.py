@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median_high
 
 import numpy as np
 
 from spectgrade.readers.nifti_output import nifti_image, write_nifti
 from spectgrade.readers.record import Header
 from spectgrade.simulation.cameras import Camera
-from spectgrade.simulation.disease import draw_patients
+from spectgrade.simulation.disease import draw_patients, further_readings
 from spectgrade.simulation.examination import visit
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.tasks import Progress, map_in_threads, silent
@@ -30,6 +31,7 @@ def write_cohort(
     *,
     cameras: Sequence[Camera] = (),
     native: bool = False,
+    readers: int = 1,
     progress: Progress = silent,
 ) -> None:
     """One seed gives the same patients, whichever the cameras. With none, each gets their own."""
@@ -57,4 +59,10 @@ def write_cohort(
         }
 
     rows = list(map_in_threads(write_scan, range(len(patients)), "Simulating scans", progress))
+    if readers > 1:
+        others = further_readings(patients, readers, np.random.default_rng([seed, 0, 1]))
+        for row, patient, grades in zip(rows, patients, others.tolist(), strict=True):
+            votes = [patient.label, *grades]
+            row |= {f"reader{n}": "" if vote < 0 else vote for n, vote in enumerate(votes, 1)}
+            row["grade"] = median_high(vote for vote in votes if vote >= 0)
     write_csv(folder / "labels.csv", list(rows[0]), rows)

@@ -9,6 +9,8 @@ from scipy.special import ndtr
 # Severity runs from 0 to 4, and the true grade is its whole part.
 _GRADES = 4
 _READER_SD = 0.17
+_READER_BIAS_SD = 0.1
+_SKIPPED_SHARE = 0.1
 _PUBLISHED_MIX = np.array([314, 42, 52, 100])
 
 # How common each severity is among people referred for a scan: most have no deficit at all.
@@ -118,3 +120,12 @@ def _retained(stage: float, pattern: str, spread: float) -> dict[str, float]:
     if pattern == "uniform":
         return dict.fromkeys(_RETAINED, math.sqrt(back * front))
     return dict(zip(_RETAINED, (back, front**spread, caudate**spread), strict=True))
+
+
+def further_readings(patients: list[Patient], readers: int, rng: np.random.Generator) -> np.ndarray:
+    """A column for each reader after the first, who has a bias and skips scans, marked with -1."""
+    severities = np.array([[patient.severity] for patient in patients])
+    seen = severities + rng.normal(0, _READER_BIAS_SD, readers - 1)
+    seen += rng.normal(0, _READER_SD, seen.shape)
+    grades = np.floor(seen).clip(0, _GRADES - 1).astype(int)
+    return np.where(rng.random(seen.shape) < _SKIPPED_SHARE, -1, grades)

@@ -17,11 +17,15 @@ Table = Path | Sheet
 """A file, or a table in memory."""
 
 Columns = Mapping[str, Sequence[str]]
-"""Each field with the headings that it may have, the preferred one first."""
+"""Each field with the headings that it may have, the preferred one first. `a*` is a prefix."""
 
 _HEADER_SEARCH_ROWS = 50
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
+
+
+class MissingColumnsError(SpectgradeError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ def _sheet_from_header(table: Table, required: Columns) -> Sheet:
             f"a {field} column ({', '.join(headings[:4])}, ...)"
             for field, headings in required.items()
         )
-        raise SpectgradeError(
+        raise MissingColumnsError(
             f"{table} needs {wanted}; found the headings: "
             f"{first_few([repr(cell[:40]) for cell in widest], 8) or 'none'}. "
             "Add or rename the headings."
@@ -93,7 +97,7 @@ def _split_header(sheet: Sheet, required: Columns, fields: Columns) -> tuple[lis
     """The headings take several rows if a required one is merged down through them."""
     (_, header), *rows = sheet.rows
     anchors = [_positions(header, headings)[0] for headings in required.values()]
-    known = {_key(heading) for headings in fields.values() for heading in headings}
+    known = {heading_key(heading) for headings in fields.values() for heading in headings}
     while rows and rows[0].number in sheet.continued:
         if not any(_cell(rows[0], at) == header[at] for at in anchors):
             break
@@ -107,23 +111,31 @@ def _split_header(sheet: Sheet, required: Columns, fields: Columns) -> tuple[lis
 
 def _joined_heading(upper: str, lower: str, known: set[str]) -> str:
     readings = (f"{upper} {lower}".strip(), lower, upper)
-    return next((reading for reading in readings if _key(reading) in known), lower or upper)
+    return next((reading for reading in readings if heading_key(reading) in known), lower or upper)
 
 
-def _key(heading: str) -> str:
+def heading_key(heading: str) -> str:
     """`Age (years)` and `age` are one heading, as are `Scan ID` and `scan_id`."""
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading.casefold())
 
 
 def _positions(header: list[str], headings: Sequence[str]) -> list[int]:
-    keys = [_key(cell) for cell in header]
-    return [at for heading in headings for at, key in enumerate(keys) if key == _key(heading)]
+    keys = [heading_key(cell) for cell in header]
+
+    def fits(key: str, heading: str) -> bool:
+        return (
+            key.startswith(heading_key(heading))
+            if heading.endswith("*")
+            else key == heading_key(heading)
+        )
+
+    return [at for heading in headings for at, key in enumerate(keys) if fits(key, heading)]
 
 
 def _field_positions(
     table: Table, header: list[str], rows: list[Row], fields: Columns
 ) -> dict[str, int]:
-    positions = {_key(heading): at for at, heading in enumerate(header)}
+    positions = {heading_key(heading): at for at, heading in enumerate(header)}
     for field, headings in fields.items():
         if not (candidates := _positions(header, headings)):
             continue
@@ -132,7 +144,7 @@ def _field_positions(
         for other in others:
             if all(_cell(row, chosen) == _cell(row, other) for row in rows):
                 continue
-            if _key(header[other]) == _key(header[chosen]):
+            if heading_key(header[other]) == heading_key(header[chosen]):
                 raise SpectgradeError(
                     f"{table} has two columns for the {field} that differ, '{header[chosen]}' "
                     f"and '{header[other]}'. Remove or rename one."
@@ -148,7 +160,7 @@ def _is_filler(row: list[str], headers: list[list[str]]) -> bool:
     """A repeated header, a comment, a code fence, a row of units or a spreadsheet's total."""
     if all(cell.casefold() in _MISSING or _UNIT.fullmatch(cell) for cell in row):
         return True
-    if row in headers or _key(row[0]) in ("total", "grandtotal"):
+    if row in headers or heading_key(row[0]) in ("total", "grandtotal"):
         return True
     return row[0].startswith(("#", "```")) and not any(row[1:])
 

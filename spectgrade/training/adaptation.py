@@ -6,6 +6,7 @@ import numpy as np
 
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.config import Grading
+from spectgrade.config_files import with_grading_changed
 from spectgrade.errors import SpectgradeError
 from spectgrade.model.familiarity import camera_ranges
 from spectgrade.model.grading import grade_from_scores
@@ -14,6 +15,7 @@ from spectgrade.model.lineage import Results
 from spectgrade.model.manifest import FORMAT_VERSION, Manifest
 from spectgrade.model.model import Model
 from spectgrade.model.norms import LEAST_NORMALS, Norms
+from spectgrade.model.operating_point import of_abnormal_patients
 from spectgrade.model.profiles import Footing, Profile, cameras_of, named_profile
 from spectgrade.model.results import ScanResult
 from spectgrade.model.stored import StoredModel
@@ -69,16 +71,20 @@ class Adaptation:
             return profile
         log_q = np.array([self.stored.log_probabilities(scan.crop, gain) for scan in scans])
         prior = Thresholds.like(parent.calibration_for(profile), log_q)
-        thresholds = prior.refitted(log_q, cohort.ranks[rows], len(cohort.scale))
+        votes = np.eye(len(cohort.scale))[cohort.ranks] if cohort.votes is None else cohort.votes
+        thresholds = prior.refitted(log_q, votes[rows])
         return profile.model_copy(update={"thresholds": thresholds})
 
     def before(self) -> Results:
         results = list(map(Model(self.stored).grade, self.cohort.scans))
         return self._results(results, comparable=not self._new_scale)
 
-    def cross_validated(self, adapted: Manifest) -> Results:
+    def cross_validated(self, adapted: Manifest) -> list[ScanResult]:
         """Each scan is graded with a profile that was fitted without its patient."""
         fold_of, results = self._folds(), {}
+        if adapted.config.grading.rule == "sensitivity":  # Its threshold will come from these.
+            config = with_grading_changed(adapted.config, {"grading.rule": "amae"})
+            adapted = adapted.model_copy(update={"config": config})
         for fold in np.unique(fold_of):
             profile = self.profile(np.flatnonzero(fold_of != fold))
             footing = Footing(profile, adapted.calibration_for(profile))
@@ -86,7 +92,18 @@ class Adaptation:
                 scan = self.cohort.scans[row]
                 log_q = self.stored.log_probabilities(scan.crop, profile.gain)
                 results[row] = grade_from_scores(scan, log_q, footing, adapted)
-        return self._results([results[row] for row in self._rows], comparable=True)
+        return [results[row] for row in self._rows]
+
+    def after(self, results: list[ScanResult]) -> Results:
+        return self._results(results, comparable=True)
+
+    def with_operating_points(self, profile: Profile, results: list[ScanResult]) -> Profile:
+        if not profile.thresholds:
+            return profile
+        p_abnormal = np.array([result.p_abnormal for result in results])
+        abnormal = of_abnormal_patients(p_abnormal, self.cohort.ranks, self.cohort.patients)
+        thresholds = profile.thresholds.model_copy(update={"abnormal": abnormal})
+        return profile.model_copy(update={"thresholds": thresholds})
 
     def _folds(self) -> np.ndarray:
         """Patients are dealt out in the order of their grades."""

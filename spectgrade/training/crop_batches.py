@@ -19,8 +19,8 @@ class CropBatches:
         self._noise = Noise.of(crops, config.preprocessing.voxel_mm) if blending else None
         self._left_is_worse = samples.left_is_worse
 
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Crops and their ranks."""
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Tensor, np.ndarray]:
+        """Crops, and the sample that each stands for."""
         batch = self.source.draw(size, rng)
         crops = torch.from_numpy(batch.inputs)
         if self._noise:
@@ -30,4 +30,4 @@ class CropBatches:
             lost = (batch.lost_noise * self._noise.variances[batch.anchors])[blends]
             grain = np.full(len(blends), self._noise.fwhm_voxels)
             crops[blends] += speckle(crops[blends], np.sqrt(lost), grain, rng)
-        return crops, torch.from_numpy(batch.ranks)
+        return crops, batch.anchors

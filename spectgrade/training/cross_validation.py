@@ -149,6 +149,7 @@ class CrossValidation:
             self.cohort.ranks[rows],
             rebalanced=self.config.rebalancing.method != "none",
             coverage=self.config.grading.coverage,
+            patients=self.cohort.patients[rows],
         )
 
     @property

@@ -77,11 +77,11 @@ class _Fit:
         loss = objective(config.loss, self.network.head, batches.source.class_weights)
 
         def batch_loss() -> Tensor:
-            crops, ranks = batches.draw(config.training.batch_size, self.rng)
+            crops, anchors = batches.draw(config.training.batch_size, self.rng)
             crops = augment(
                 crops.to(self.device), config.augmentation, config.preprocessing.voxel_mm, self.rng
             )
-            return loss(self.network.features(crops), ranks.to(self.device))
+            return loss(*self._with_targets(self.network.features(crops), anchors))
 
         def validation_features(held: Samples) -> Tensor:
             self.settle_statistics()
@@ -109,7 +109,9 @@ class _Fit:
         def batch_loss() -> Tensor:
             source = sources[self.rng.integers(len(sources))]
             batch = source.draw(config.training.batch_size, self.rng)
-            return loss(network.hidden(self._tensor(batch.inputs)), self._tensor(batch.ranks))
+            return loss(
+                *self._with_targets(network.hidden(self._tensor(batch.inputs)), batch.anchors)
+            )
 
         def validation_features(held: Samples) -> Tensor:
             return in_chunks(network, network.features, held.crops)
@@ -131,6 +133,10 @@ class _Fit:
         weights = None if rebalancing == "none" else balancing_weights(self.samples.ranks)
         loss = objective(self.config.loss, self.network.head, weights)
         return lambda: loss(features(held), self._tensor(held.ranks)).item()
+
+    def _with_targets(self, features: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        targets = self.samples.targets(rows, self.rng)
+        return features.repeat_interleave(targets.shape[1], dim=0), self._tensor(targets.ravel())
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)

@@ -88,6 +88,8 @@ def adapt(
         adaptation = Adaptation(stored, cohort, site)
         adaptation.check_counts()
         profile = adaptation.profile()
+        results = adaptation.cross_validated(with_profile(parent, profile, cohort.scale.names))
+        profile = adaptation.with_operating_points(profile, results)
         adapted = with_profile(parent, profile, cohort.scale.names)
         step = Step(
             parent=parent.fingerprint,
@@ -98,7 +100,7 @@ def adapt(
             data_fingerprint=cohort.fingerprint,
             fitted=_what_was_fitted(profile),
             before=adaptation.before(),
-            after=adaptation.cross_validated(adapted),
+            after=adaptation.after(results),
         )
         changes = {"lineage": [*parent.lineage, step]}
         origin = {"trained_on": "simulated" if cohort.simulated else parent.trained_on}

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from spectgrade.cohort.cohort import patient_numbers
 from spectgrade.cohort.feature_table import read_feature_table
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.comparison.material import Material, folds_by_repeat, six_ratios
@@ -103,7 +104,9 @@ def compare(
         folder.begin(_call(material, splits, plan), files)
 
         outcomes = _run(tasks, material, folder.path, stems, scheduler, jobs, progress)
-        standings = rank_methods(outcomes, material, plan.design.seed)
+        standings = rank_methods(
+            outcomes, material, plan.design.seed, by_site=plan.design.split == "site"
+        )
         _write(folder.path, standings, outcomes, material, plan)
         if all("error" not in outcome for _, outcome in outcomes):
             folder.finish()
@@ -130,13 +133,15 @@ def _from_table(path: Path, scale: str | Sequence[str] | None, plan: Plan) -> Ma
         if not isinstance(method, Classical):
             raise SpectgradeError(f"The method '{name}' needs scans. Try --config classical.")
     table = read_feature_table(path, scale)
-    counts = np.bincount(table.ranks, minlength=len(table.scale))
+    patients = patient_numbers(table.patients) if table.patients else np.arange(len(table.ranks))
+    counts = np.array([len(set(patients[table.ranks == rank])) for rank in range(len(table.scale))])
     if counts.min() < plan.design.folds:
         raise SpectgradeError(
-            f"{path}: the label {table.scale.names[counts.argmin()]} has {counts.min()} rows, and "
+            f"{path}: the label {table.scale.names[counts.argmin()]} has {counts.min()} "
+            f"{'patients' if table.patients else 'rows'}, and "
             f"{plan.design.folds} folds need as many. Merge it, or lower comparison.folds."
         )
-    return Material(table.scale, table.ranks, np.arange(len(table.ranks)), table.features)
+    return Material(table.scale, table.ranks, patients, table.features)
 
 
 def _from_scans(source: LabelledFolder, plan: Plan, progress: Progress) -> Material:

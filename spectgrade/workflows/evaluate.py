@@ -31,6 +31,8 @@ def evaluate(
     out: StrPath | None = None,
     *,
     scale: str | Sequence[str] | None = None,
+    score: str | Sequence[str] = (),
+    prevalence: float | None = None,
     costs: ArrayLike | None = None,
     seed: int = 0,
     overwrite: bool = False,
@@ -39,10 +41,12 @@ def evaluate(
 
     Args:
         grades: Results, or a file or DataFrame with `scan` and `grade`, and for ROC curves `p_0`,
-            `p_1`, ...
+            `p_1`, ... To compare graders, a list of such, or a mapping from their names.
         labels: A label table as a file or a DataFrame, or a mapping from scans to grades.
         scale: The grades' names from normal upward, if the results do not carry them and they are
             not the usual four.
+        score: Columns of plain numbers to compare as well. "-name" says that lower is worse.
+        prevalence: The share of abnormal scans for the predictive values. By default, the labels'.
         costs: `costs[i][j]` is the cost of calling grade i grade j, for `mean_cost`.
         seed: For the bootstrap.
 
@@ -51,25 +55,32 @@ def evaluate(
     [12, 5, 5, 6]
     """
     inputs = ScoringInputs.of(grades, labels, scale)
+    columns = [score] if isinstance(score, str) else list(score)
+
+    def scored() -> Evaluation:
+        evaluation = inputs.score(costs, seed, columns, prevalence)
+        if not evaluation.scores.rocs:
+            log.warning("No ROC curves: they need p_0, p_1, ... and labels of at least two grades.")
+        for grader in evaluation.graders:
+            if not grader.cases.has_grades and grader.scores.metrics["auc_per_cut"][0] < 0.5:
+                log.warning(
+                    "%s runs the wrong way. A - before a column says that lower is worse.",
+                    grader.name,
+                )
+        return evaluation
+
     if out is None:
-        return _score(inputs, costs, seed).metrics()
+        return scored().metrics()
     with OutputFolder(
         out, "evaluate", EVALUATION_FILES, overwrite=overwrite, inputs=inputs.paths
     ) as folder:
-        evaluation = _score(inputs, costs, seed)
+        evaluation = scored()
         metrics = evaluation.metrics()
         folder.begin(metrics, evaluation_files(evaluation))
         gallery = worst_errors(evaluation, partial(_uptake_beside_labels, inputs))
         write_evaluation(folder.path, evaluation, gallery)
         folder.finish()
     return metrics
-
-
-def _score(inputs: ScoringInputs, costs: ArrayLike | None, seed: int) -> Evaluation:
-    evaluation = inputs.score(costs, seed)
-    if not evaluation.scores.rocs:
-        log.warning("No ROC curves: they need p_0, p_1, ... and labels of at least two grades.")
-    return evaluation
 
 
 def _uptake_beside_labels(inputs: ScoringInputs, scan: str, label: Label) -> np.ndarray | None:

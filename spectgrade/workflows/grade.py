@@ -69,8 +69,8 @@ def grade(
         check_method(saliency)
     stored = StoredModel(model, device, settings)
     check_site(stored.manifest, site or "")
-    if stored.manifest.chance_warning:
-        log.warning(stored.manifest.chance_warning)
+    for note in filter(None, [stored.manifest.chance_warning, *stored.operating_points]):
+        log.warning("%s", note)
     batch = ScanBatch.find(
         scans, ages=ages, site=site, convention=convention, alignment=alignment, nudges=nudges
     )

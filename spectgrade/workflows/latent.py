@@ -73,10 +73,13 @@ def latent(
     with OutputFolder(out, "latent", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
         if table and not model:
             space, notes, refused, origin = read_feature_table(Path(table), scale), [], 0, None
+            source = f"the table {Path(table).name}"
         elif model and data and not (table or scale):
             space, refused, origin = _network_features(
                 model, data, labels, convention, fold, progress
             )
+            scans, network = (Path(folder).resolve().name for folder in (data, model))
+            source = f"the scans in {scans}, as the model {network} sees them"
             notes = [
                 f"The features are from fold {fold}'s network. "
                 "Scans that it was trained on look better ordered than new ones."
@@ -96,6 +99,7 @@ def latent(
         write_page(
             folder.path / "report.html",
             "latent.html",
+            source=source,
             normalisation=normalisation,
             rows=rows,
             notes=notes,

@@ -109,7 +109,9 @@ class ScanBatch:
         described, requests = None, {job.file.name: job.request for job in self.jobs}
         if stored:
             described = read_stored_manifest(stored.folder)
-            described["config"]["grading"] = stored.manifest.config.grading.model_dump(mode="json")
+            grading = stored.manifest.config.grading
+            unused = set() if grading.rule == "sensitivity" else {"sensitivity"}
+            described["config"]["grading"] = grading.model_dump(mode="json", exclude=unused)
         stamps = [job.file.stamp() for job in self.jobs]
         ages = {name: request.age for name, request in requests.items() if request.age}
         released = [extras.reports, extras.save_aligned, extras.saliency, extras.show_names]

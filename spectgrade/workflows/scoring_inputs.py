@@ -1,6 +1,7 @@
 """Grades and labels, from files or from memory, joined and scored."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,26 +14,29 @@ from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
 from spectgrade.cohort.joining import join_labels
 from spectgrade.cohort.labels import read_labels
 from spectgrade.errors import first_few
-from spectgrade.evaluation.predictions import read_predictions
+from spectgrade.evaluation.common_scans import on_common_scans
+from spectgrade.evaluation.predictions import Prediction, read_predictions, read_scores
 from spectgrade.evaluation.summary import Evaluation
 from spectgrade.model.results import ScanResult, grade_columns, grade_count, grade_row
 from spectgrade.ordinal.metrics import cost_matrix
 from spectgrade.scale import Scale
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.frames import sheet_of_frame, sheet_of_rows
-from spectgrade.storage.tables import Table
+from spectgrade.storage.tables import MissingColumnsError, Table
 from spectgrade.tasks import check_seed
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Grades: TypeAlias = "StrPath | Iterable[ScanResult] | pd.DataFrame"
+_Grader: TypeAlias = "StrPath | Iterable[ScanResult] | pd.DataFrame"
+Grades: TypeAlias = "_Grader | Sequence[_Grader] | Mapping[str, _Grader]"
 Labels: TypeAlias = "StrPath | Mapping[Any, Any] | pd.DataFrame | pd.Series[Any]"
 
 
 @dataclass(frozen=True)
 class ScoringInputs:
-    grades: Table
+    grades: dict[str, Table]
+    """By the graders' names."""
     labels: Table
     scale: Scale
     results: Sequence[ScanResult] = field(default_factory=list)
@@ -42,43 +46,112 @@ class ScoringInputs:
         cls, grades: Grades, labels: Labels, scale: str | Sequence[str] | None
     ) -> "ScoringInputs":
         """Unless a scale is given, it is that of the model that gave the grades, if known."""
-        table, own_scale, results = _grades_table(grades)
+        sources = {name: _grades_table(one) for name, one in _named(grades).items()}
+        _, own_scale, results = next(iter(sources.values()))
+        tables = {name: table for name, (table, _, _) in sources.items()}
         grade_scale = Scale.parse(scale if scale is not None else own_scale or None)
-        return cls(table, _labels_table(labels), grade_scale, results)
+        return cls(tables, _labels_table(labels), grade_scale, results)
 
     @property
     def paths(self) -> list[Path]:
-        return [table for table in (self.grades, self.labels) if isinstance(table, Path)]
+        return [table for table in (*self.grades.values(), self.labels) if isinstance(table, Path)]
 
-    def score(self, costs: ArrayLike | None, seed: int) -> Evaluation:
+    def score(
+        self,
+        costs: ArrayLike | None,
+        seed: int,
+        columns: Sequence[str] = (),
+        prevalence: float | None = None,
+    ) -> Evaluation:
         check_seed(seed)
-        cost_table = cost_matrix(costs, len(self.scale))
-        predictions = {row.scan: row for row in read_predictions(self.grades, self.scale)}
-        known = read_labels(self.labels, self.scale)
-        joined, findings = join_labels(list(predictions), known, self.scale)
-        stop_on_errors(findings)
-        refused = {scan for scan, row in predictions.items() if row.grade is None}
-        pairs = [
-            (predictions[scan], label) for scan, label in joined.items() if scan not in refused
-        ]
-        left_out = [replace(one, status="skipped") for one in findings if one.scan not in refused]
-        log_findings(left_out)
-        if not pairs:
+        if prevalence is not None and not 0 < prevalence < 1:
             raise SpectgradeError(
-                f"No graded scan in {self.grades} ({first_few(list(predictions), 2)}) has a usable "
-                f"label in {self.labels} ({first_few([label.scan for label in known], 2)}). "
+                f"--prevalence must be between 0 and 1, such as 0.4; found {prevalence:g}."
+            )
+        cost_table = cost_matrix(costs, len(self.scale))
+        graders = self._graders(columns)
+        first = {row.scan: row for row in next(iter(graders.values()))}
+        known = read_labels(self.labels, self.scale)
+        joined, findings = join_labels(list(first), known, self.scale)
+        stop_on_errors(findings)
+        refused = {scan for scan, row in first.items() if row.grade is None}
+        left_out = [replace(one, status="skipped") for one in findings if one.scan not in refused]
+        scans = [scan for scan in joined if scan not in refused]
+        common, not_common = on_common_scans(graders, scans)
+        log_findings([*left_out, *not_common])
+        if not scans:
+            raise SpectgradeError(
+                f"No graded scan in {next(iter(self.grades.values()))} "
+                f"({first_few(list(first), 2)}) has a usable label in {self.labels} "
+                f"({first_few([label.scan for label in known], 2)}). "
                 "Name the scans alike in both: by relative path, file name or stem."
             )
-        return Evaluation.of(
-            pairs,
+        if len(not_common) == len(scans):
+            raise SpectgradeError(
+                f"No scan is common to {', '.join(graders)}. Name the scans alike in all tables."
+            )
+        reasons = {scan: first[scan].reason or "It was given no grade." for scan in sorted(refused)}
+        return Evaluation(
+            common,
+            [joined[row.scan] for row in next(iter(common.values()))],
             self.scale,
-            refused=[
-                Finding(scan, "refused", "It was given no grade.") for scan in sorted(refused)
-            ],
+            refused=[Finding(scan, "refused", reason) for scan, reason in reasons.items()],
             left_out=left_out,
+            not_common=not_common,
             costs=cost_table,
             seed=seed,
+            prevalence=prevalence,
         )
+
+    def _graders(self, columns: Sequence[str]) -> dict[str, list[Prediction]]:
+        """A table after the first need have no grades, if it has one of the score columns."""
+        scores, sources = {}, []
+        for column in dict.fromkeys(columns):
+            for table in (*self.grades.values(), self.labels):
+                if (rows := read_scores(table, column)) is not None:
+                    scores[column.removeprefix("-")] = rows
+                    sources.append(table)
+                    break
+            else:
+                raise SpectgradeError(
+                    f"--score: no table has a column '{column.removeprefix('-')}' beside its scan "
+                    "column. It may be in a table of grades or in the labels."
+                )
+        graders: dict[str, list[Prediction]] = {}
+        for name, table in self.grades.items():
+            try:
+                graders[name] = read_predictions(table, self.scale)
+            except MissingColumnsError:
+                if not graders or table not in sources:
+                    raise
+        return graders | {
+            f"{name} (score)" if name in graders else name: rows for name, rows in scores.items()
+        }
+
+
+def _named(grades: Any) -> dict[str, Any]:
+    """Files go by their names, or by their folders' where those are all that differs."""
+    if isinstance(grades, Mapping) and grades:
+        return {str(name): one for name, one in grades.items()}
+    several = isinstance(grades, list | tuple) and grades and not isinstance(grades[0], ScanResult)
+    listed = list(grades) if several else [grades]
+    paths = {
+        at: Path(one).absolute()
+        for at, one in enumerate(listed)
+        if isinstance(one, str | os.PathLike)
+    }
+    stems = Counter(path.stem for path in paths.values())
+    named = {}
+    for at, one in enumerate(listed):
+        name = f"grader {at + 1}" if several else "model"
+        if path := paths.get(at):
+            name = (
+                path.stem
+                if stems[path.stem] == 1 and path.stem != "grades"
+                else path.parent.name or path.stem
+            )
+        named[f"{name} ({at + 1})" if name in named else name] = one
+    return named
 
 
 def _grades_table(grades: Any) -> tuple[Table, Sequence[str], list[ScanResult]]:

@@ -85,9 +85,10 @@ def train(
             manifest.interval_note(manifest.calibration),
             manifest.norms.shortage,
             manifest.chance_warning,
+            *map(str, manifest.operating_points),
         ]
         for note in filter(None, notes):
-            log.warning(note)
+            log.warning("%s", note)
         metrics = report_training(run, manifest)
         write_manifest(folder.path, manifest)
         folder.finish()

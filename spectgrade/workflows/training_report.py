@@ -27,8 +27,9 @@ REPORT_FILES = (CARD_NAME, *(f"evaluation/{name}" for name in (*EVALUATION_FILES
 def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
     cohort, folder = run.cohort, run.folder / "evaluation"
     results = run.out_of_fold_results(manifest)
-    evaluation = Evaluation.of(
-        list(zip(map(_prediction, results), cohort.labels, strict=True)),
+    evaluation = Evaluation(
+        {"model": list(map(_prediction, results))},
+        cohort.labels,
         cohort.scale,
         refused=[finding for finding in cohort.findings if finding.status == "refused"],
         left_out=[finding for finding in cohort.findings if finding.status == "skipped"],
@@ -64,7 +65,13 @@ def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
 def _prediction(result: ScanResult) -> Prediction:
     review = result.status == "review"
     return Prediction(
-        result.scan, result.grade, result.probabilities, review, result.model, result.trained_on
+        result.scan,
+        result.grade,
+        result.probabilities,
+        review,
+        result.model,
+        result.trained_on,
+        age=result.age,
     )
 
 

@@ -28,6 +28,10 @@ def readings(places, per_grade, rng):
     return log_q(scores[rows]), ranks[rows]
 
 
+def refitted(scores, ranks, n_grades):
+    return MODEL.refitted(scores, np.eye(n_grades)[ranks])
+
+
 def test_the_score_is_the_cumulative_links_own():
     scores = np.linspace(-20, 20, 9)
     assert score_of(log_q(scores)) == pytest.approx(scores, abs=1e-4)
@@ -46,15 +50,13 @@ def test_a_calibrations_cuts_are_found():
 
 
 def test_many_readings_in_any_mix_give_the_readers_thresholds():
-    fitted = MODEL.refitted(
-        *readings([-2, 2, 6], [900, 100, 100, 400], np.random.default_rng(0)), 4
-    )
+    fitted = refitted(*readings([-2, 2, 6], [900, 100, 100, 400], np.random.default_rng(0)), 4)
     assert fitted.places == pytest.approx([-2, 2, 6], abs=0.4)
     assert max(fitted.sds) < 0.3
 
 
 def test_a_missing_grade_leaves_its_thresholds_uncertain_and_in_order():
-    fitted = MODEL.refitted(*readings([-4, 0, 4], [8, 8, 0, 0], np.random.default_rng(0)), 4)
+    fitted = refitted(*readings([-4, 0, 4], [8, 8, 0, 0], np.random.default_rng(0)), 4)
     assert fitted.places == sorted(fitted.places)
     assert fitted.sds[2] > 2 * fitted.sds[0]
 
@@ -64,7 +66,7 @@ def test_intervals_from_five_scans_a_grade_cover_every_grade(n_grades):
     rng, hits = np.random.default_rng(0), []
     for _ in range(15):
         places = np.sort(np.linspace(-4, 8, n_grades)[:-1] + rng.normal(0, 1, n_grades - 1))
-        fitted = MODEL.refitted(*readings(places, [5] * n_grades, rng), n_grades)
+        fitted = refitted(*readings(places, [5] * n_grades, rng), n_grades)
         fresh, ranks = readings(places, [20] * n_grades, rng)
         limits = [fitted.interval(p, p.argmax(), 0.9) for p in fitted.probabilities(fresh)]
         hits += [(k, low <= k <= high) for k, (low, high) in zip(ranks, limits, strict=True)]

@@ -83,7 +83,8 @@ def test_noise_does_not_mark_the_rare_grade(method, sd, grain):
     )
     crops = (1 + sd * noise / noise.std()).astype(np.float32)
     samples = Samples(crops, ranks == 0, ranks, np.arange(125), 2)
-    drawn, grades = CropBatches(samples, method, load_config(), 0).draw(600, rng)
+    drawn, anchors = CropBatches(samples, method, load_config(), 0).draw(600, rng)
+    grades = ranks[anchors]
     for view in (drawn, drawn.diff(dim=1)):
         assert view[grades == 1].var() / view[grades == 0].var() == pytest.approx(1, abs=0.08)
 

@@ -1,0 +1,94 @@
+"""A grader against several readers, and those readers against each other."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from spectgrade.cohort.label import Label
+from spectgrade.evaluation.bootstrap import limits, times_drawn
+from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.scores import score_briefly
+from spectgrade.ordinal.metrics import confusion_matrix, quadratic_kappa
+
+_LEAST_SHARED_SCANS = 5
+
+
+def reader_grades(labels: Sequence[Label]) -> dict[str, np.ndarray]:
+    """-1 where a reader skipped the scan."""
+    votes = [dict(label.votes) for label in labels]
+    names = sorted({name for own in votes for name in own})
+    return {name: np.array([own.get(name, -1) for own in votes]) for name in names}
+
+
+def against_each_reader(
+    cases: Cases, readers: dict[str, np.ndarray], rng: np.random.Generator
+) -> dict[str, Any]:
+    results = {}
+    for name, grades in readers.items():
+        own = replace(cases, true=grades).take(grades >= 0)
+        results[name] = score_briefly(own, rng)
+        tables = [
+            confusion_matrix(own.true, own.predicted, len(own.scale), times)
+            for times in times_drawn(own, rng)
+        ]
+        kappa = quadratic_kappa(confusion_matrix(own.true, own.predicted, len(own.scale)))
+        results[name]["kappa_quadratic"] = float(kappa)
+        span = limits(quadratic_kappa(np.array(tables)))
+        results[name]["intervals"]["kappa_quadratic"] = span if np.isfinite(span).all() else None
+    return results
+
+
+def agreement(
+    cases: Cases, readers: dict[str, np.ndarray], rng: np.random.Generator
+) -> dict[str, Any] | None:
+    """Mean quadratic kappas over the pairs of readers, each pair on the scans that both read.
+
+    The grader is set against both of a pair on those same scans, so skipping favours neither.
+    """
+    n_grades, comparisons, sizes = len(cases.scale), [], []
+    for one, other in combinations(readers.values(), 2):
+        rows = np.flatnonzero((one >= 0) & (other >= 0))
+        if len(rows) >= _LEAST_SHARED_SCANS:
+            pairs = ((one, cases.predicted), (other, cases.predicted), (one, other))
+            comparisons.append([(rows, a[rows] * n_grades + b[rows]) for a, b in pairs])
+            sizes.append(len(rows))
+    if not sizes:
+        return None
+
+    def tables(times: np.ndarray) -> list[list[np.ndarray]]:
+        return [
+            [np.bincount(cells, times[rows], n_grades**2) for rows, cells in three]
+            for three in comparisons
+        ]
+
+    # Not within grades: those come from the readers, whose own variation is in question.
+    draws = [np.ones(len(cases.true)), *times_drawn(cases, rng, stratified=False)]
+    kappas = quadratic_kappa(
+        np.reshape(list(map(tables, draws)), (len(draws), -1, 3, n_grades, n_grades))
+    )
+    weights = np.where(np.isfinite(kappas).all(axis=2), sizes, 0)[..., None]
+    with warnings.catch_warnings(
+        action="ignore", category=RuntimeWarning
+    ):  # Readers who never vary.
+        means = np.nansum(kappas * weights, axis=1) / weights.sum(axis=1)
+        grader, among = means[:, :2].mean(axis=1), means[:, 2]
+        error = np.nanstd((grader - among)[1:], ddof=1)
+    if not np.isfinite([grader[0], error]).all():
+        return None
+    margin = error * stats.t.ppf(0.975, max(len(np.unique(cases.patients)) - 1, 1))
+    difference = grader[0] - among[0]
+    return {
+        "kappa_with_readers": grader[0],
+        "kappa_among_readers": among[0],
+        "difference": difference,
+        "intervals": {
+            "kappa_with_readers": limits(grader[1:]),
+            "kappa_among_readers": limits(among[1:]),
+            "difference": [difference - margin, difference + margin],
+        },
+    }

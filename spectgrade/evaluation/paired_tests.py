@@ -1,0 +1,78 @@
+"""Whether two graders differ on the same scans by more than noise."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse, stats
+
+from spectgrade.evaluation.cases import Cases
+
+_SWAPS = 4000
+_SWAPS_AT_ONCE = 500
+
+
+def _placements(positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each case, the share of the other class that it is rightly ordered against."""
+    placements, ranks = np.empty(len(scores)), stats.rankdata(scores)
+    for own, is_positive in ((positive, True), (~positive, False)):
+        below = (ranks[own] - stats.rankdata(scores[own])) / (~own).sum()
+        placements[own] = below if is_positive else 1 - below
+    return placements
+
+
+def delong_test(
+    positive: np.ndarray, first: np.ndarray, second: np.ndarray, patients: np.ndarray
+) -> float:
+    """The two-sided p-value for two AUCs (DeLong et al. 1988).
+
+    With repeated scans it is Obuchowski's (1997) extension, referred to a t distribution.
+    """
+    counts = [len(np.unique(patients[own])) for own in (positive, ~positive)]
+    if min(counts) < 2:
+        return np.nan
+    leads = _placements(positive, first) - _placements(positive, second)
+    difference, everyone = leads[positive].mean(), len(np.unique(patients))
+    sums = [
+        np.bincount(patients[own], leads[own] - difference, patients.max() + 1) / own.sum()
+        for own in (positive, ~positive)
+    ]
+    variance = sum(n / (n - 1) * own @ own for n, own in zip(counts, sums, strict=True))
+    variance += 2 * everyone / (everyone - 1) * sums[0] @ sums[1]
+    if not variance > 1e-20:
+        return float(abs(difference) < 1e-12)
+    freedom = np.inf if everyone == len(patients) else min(counts) - 1
+    return float(2 * stats.t.sf(abs(difference) / np.sqrt(variance), freedom))
+
+
+def swap_test(
+    first: Cases,
+    second: Cases,
+    metrics: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """P-values from swapping the two graders' grades within patients, at random.
+
+    `metrics` takes a stack of confusion matrices to a row of values for each.
+    """
+    n_grades = len(first.scale)
+
+    def confusions(cases: Cases) -> np.ndarray:
+        cells = (cases.patients, cases.true * n_grades + cases.predicted)
+        shape = (cases.patients.max() + 1, n_grades**2)
+        return sparse.coo_array((np.ones(len(cases.true)), cells), shape).toarray()
+
+    ours, theirs = confusions(first), confusions(second)
+    changes, totals = (theirs - ours)[(theirs != ours).any(axis=1)], (ours.sum(0), theirs.sum(0))
+
+    def gaps(moved: np.ndarray) -> np.ndarray:
+        stacks = (
+            stack.reshape(-1, n_grades, n_grades)
+            for stack in (totals[0] + moved, totals[1] - moved)
+        )
+        return abs(np.subtract(*map(metrics, stacks)))
+
+    observed, as_large = gaps(np.zeros(n_grades**2))[0], 0
+    for _ in range(_SWAPS // _SWAPS_AT_ONCE):
+        swapped = rng.integers(2, size=(_SWAPS_AT_ONCE, len(changes)), dtype=np.int8)
+        as_large += (gaps(swapped @ changes) >= observed - 1e-12).sum(axis=0)
+    return np.where(np.isnan(observed), np.nan, (as_large + 1) / (_SWAPS + 1))
