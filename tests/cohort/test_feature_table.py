@@ -33,3 +33,11 @@ def test_unusable_tables(tmp_path, text, message):
     (tmp_path / "table.csv").write_text(text)
     with pytest.raises(SpectgradeError, match=message):
         read_feature_table(tmp_path / "table.csv", "no,yes")
+
+
+def test_a_patient_number_groups_the_rows_and_is_no_feature(tmp_path):
+    rows = "".join(f"0.{row},{100 + row // 2},{row},{row // 4}\n" for row in range(8))
+    (tmp_path / "a.csv").write_text(f"sbr,Patient ID,scan_id,label\n{rows}")
+    table = read_feature_table(tmp_path / "a.csv")
+    assert table.features.tolist() == [[row / 10] for row in range(8)]
+    assert table.patients == [str(100 + row // 2) for row in range(8)]

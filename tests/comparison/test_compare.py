@@ -11,6 +11,8 @@ from spectgrade import SpectgradeError
 from spectgrade.comparison import runners
 from spectgrade.comparison.material import Material, folds_by_repeat
 from spectgrade.comparison.plan import Design, load_plan
+from spectgrade.comparison.standings import rank_methods
+from spectgrade.comparison.task import Task
 from spectgrade.scale import Scale
 from tests.helpers import TINY, Stop, read_rows, stop_at
 
@@ -145,3 +147,23 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(cohort, tmp_path
     local = spectgrade.compare(cohort, tmp_path / "local", settings=settings)
     assert "failed" not in {row["verdict"] for row in local["results"]}
     assert untimed(remote) == untimed(local)
+
+
+def test_repeats_of_a_split_by_site_are_no_new_evidence():
+    rng, true, sites = np.random.default_rng(0), np.tile(range(4), 20), np.arange(80) // 20
+    grades = (true + rng.integers(-1, 2, (2, 80))).clip(0, 3)
+
+    def p_value(repeats):
+        outcomes = [
+            (
+                Task(name, None, repeat, site, sites == site, 0, "cpu"),
+                {"grades": own[sites == site], "severity": own[sites == site], "seconds": 0},
+            )
+            for name, own in zip("ab", grades, strict=True)
+            for repeat in range(repeats)
+            for site in range(4)
+        ]
+        material = Material(Scale(), true, np.arange(80), true[:, None])
+        return rank_methods(outcomes, material, 0, by_site=True).pairs[0]["p"]
+
+    assert p_value(10) == pytest.approx(p_value(1))
