@@ -44,6 +44,7 @@ def test_corrections_survive_a_reload_and_train_a_model(page, batch, tmp_path):
     download.value.save_as(labels)
     for table in (labels, folder / "out/grades.csv"):
         assert "'=1+1.nii.gz" in table.read_text(encoding="utf-8")
+    assert labels.read_text("utf-8-sig").startswith("scan,grade,patient,site,reader,age,origin\n")
 
     spectgrade.train(folder / "scans", tmp_path / "model", labels=labels, settings=TINY)
     trained = read_rows(tmp_path / "model/evaluation/folds.csv")
@@ -60,7 +61,7 @@ def test_corrections_survive_a_reload_and_train_a_model(page, batch, tmp_path):
 def test_a_long_worklist_draws_one_page_of_rows_at_a_time(page, model, cohort, tmp_path):
     (result,) = spectgrade.grade(model, scans_of(cohort, 0)[0])
     names = [f"scan{index}" for index in range(2000)]
-    entries = [Entry(replace(result, scan=name), stem=name) for name in names]
+    entries = [Entry(replace(result, scan=name), stem=name, digest=name) for name in names]
     write_worklist(tmp_path / "index.html", entries, read_manifest(model))
     page.goto((tmp_path / "index.html").as_uri())
     page.get_by_role("button", name="Scan", exact=True).click()
