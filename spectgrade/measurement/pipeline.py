@@ -9,7 +9,7 @@ import numpy as np
 
 from spectgrade.alignment.record import Guidance
 from spectgrade.config import Preprocessing
-from spectgrade.errors import ScanError
+from spectgrade.errors import ScanError, SpectgradeError
 from spectgrade.geometry.mni import mean_of_seen
 from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.crop import crop_striatum
@@ -71,7 +71,7 @@ def restore_uptake(scan: Scan) -> Scan:
 
 
 def explain_failure(error: Exception) -> str:
-    if isinstance(error, ScanError):
+    if isinstance(error, SpectgradeError):
         return str(error)
     if isinstance(error, MemoryError):
         return "The image does not fit in memory. Free some, or export a coarser matrix."

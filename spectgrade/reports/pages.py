@@ -7,6 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spectgrade.reports import wording
+from spectgrade.scale import Scale
 from spectgrade.storage.files import write_bytes
 from spectgrade.version import __version__
 
@@ -29,5 +30,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, version=__version__)
+    environment.globals.update(wording=wording, version=__version__, default_scale=Scale().names)
     return environment
