@@ -54,8 +54,8 @@ def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
 def _show_differences(metrics: Mapping[str, Any]) -> None:
     if len(metrics["graders"]) > 1:
         echo(
-            f"Those are {next(iter(metrics['graders']))}'s. Differences, without "
-            f"{metrics['n_not_common']} scans that not every grader has:"
+            f"Those figures are for {next(iter(metrics['graders']))}. Left out, since not every "
+            f"grader has them: {metrics['n_not_common']} scans. Differences:"
         )
     for row in metrics["differences"]:
         if row["metric"] in ("auc_abnormal", "amae"):

@@ -31,7 +31,7 @@ def draw_trust(evaluation: Evaluation, p_abnormal: np.ndarray) -> Figure:
             left.collections[-1].set_label("Corrected for the mix of grades")
             stated = reliability(p_abnormal, cases.true > 0)
             left.plot(stated.predicted, stated.observed, "x", color="0.45", label="As stated")
-            left.legend(loc="lower right")
+            left.legend(loc="upper left", frameon=True)
         left.set_title(f"Reliability (calibration error {bins.error:.3f})")
         left.set(xlabel="Stated probability of abnormal", ylabel="Share labelled abnormal")
 

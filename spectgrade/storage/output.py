@@ -106,7 +106,9 @@ class OutputFolder:
             files = list(dict.fromkeys([*written, *files]))
         elif written and not resumable:
             raise self._occupied("unfinished results of other inputs or settings")
-        self._save(call=fingerprint([__version__, call]), files=files, finished=False)
+        # A resumed run keeps its release's mark, so that it can be resumed once more.
+        version = self._last.version if resumable and not self._overwrite else __version__
+        self._save(version=version, call=fingerprint([version, call]), files=files, finished=False)
 
     def finish(self) -> None:
         self._save(call=self._last.call, files=self._written(), finished=True)

@@ -19,6 +19,7 @@ from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.cross_validation import CrossValidation
+from spectgrade.workflows import format_1_runs
 from spectgrade.workflows.training_report import REPORT_FILES, report_training
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,8 @@ def train(
         check_seed(seed)
         settings = {**(settings or {}), "training.seed": seed}
     recipe, chosen_device = load_config(config, settings), choose_device(device)
+    if from_format_1 := not overwrite and format_1_runs.is_unfinished(out):
+        recipe = format_1_runs.with_its_defaults(recipe)
     source = LabelledFolder.open(data, labels, scale, convention, Steering.read(alignment, nudges))
     # Settings that only their users can judge are tried now, not after the scans are read.
     cost_matrix(recipe.grading.costs or None, len(source.scale))
@@ -76,7 +79,8 @@ def train(
         run = CrossValidation(cohort, fold_of, recipe, folder.path, chosen_device)
         stored = recipe.model_dump(mode="json")
         files = [MANIFEST_NAME, "config.toml", *run.files(), *REPORT_FILES]
-        folder.begin([cohort.fingerprint, cohort.scale.names, stored], files)
+        called = format_1_runs.as_it_was_stored(recipe) if from_format_1 else stored
+        folder.begin([cohort.fingerprint, cohort.scale.names, called], files)
 
         write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
         run.train(progress)
