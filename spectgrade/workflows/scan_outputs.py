@@ -78,3 +78,9 @@ def write_scan_outputs(
     page = PrintedPage(report)
     if extras.pdf:
         write_bytes(folder / f"pdf/{entry.stem}.pdf", page.pdf)
+    if as_dicom:
+        from spectgrade.pacs.objects import result_objects  # So is highdicom.
+
+        objects = result_objects(report, page, file, judge.fingerprint)
+        for name, content in zip(dicom_files(entry.stem), objects, strict=False):
+            write_bytes(folder / name, content)
