@@ -38,5 +38,6 @@ from .workflows.measure import measure as measure
 from .workflows.plot_roc import plot_roc as plot_roc
 from .workflows.resample import resample as resample
 from .workflows.scan_dataset import ScanDataset as ScanDataset
+from .workflows.serve import serve as serve
 from .workflows.simulate import simulate as simulate
 from .workflows.train import train as train

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import spectgrade
-from spectgrade.cli import options, summaries
+from spectgrade.cli import options, serving, summaries
 from spectgrade.cli.terminal import SOME_REFUSED, UNUSABLE, working
 from spectgrade.config_files import parse_assignments
 
@@ -252,6 +252,9 @@ def grade(
         )
     summaries.show_results(results, out, reports=reports)
     raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
+
+
+app.command(cls=serving.WithSeveralTitles)(serving.serve)
 
 
 @app.command()

@@ -13,7 +13,7 @@ _SCHEME = "99SPECTGRADE"
 _NO_UNITS = Code("1", "UCUM", "no units")
 _PERCENT = Code("%", "UCUM", "percent")
 _BRAIN_SPECT = Code("39632-5", "LN", "SPECT brain")
-_DEVICE = Code("121007", "DCM", "Device")
+_DEVICE = sr.CodedConcept("121007", "DCM", "Device")
 _LATERALITY = {"left": Code("7771000", "SCT", "Left"), "right": Code("24028007", "SCT", "Right")}
 _REGIONS = {
     "striatum": Code("31428008", "SCT", "Corpus striatum"),

@@ -80,7 +80,7 @@ def _picture(report: ScanReport, page: PrintedPage, uid: str) -> Dataset:
         study_instance_uid=uid,
         **_series(report, uid, "picture"),
     )
-    picture.PatientOrientation = None  # highdicom wants one, but a page has none.
+    picture.PatientOrientation = []  # highdicom wants one, but a page has none.
     picture.ConversionType = "SYN"
     picture.BodyPartExamined = "BRAIN"
     picture.BurnedInAnnotation = "YES" if report.show_names else "NO"
@@ -90,7 +90,8 @@ def _picture(report: ScanReport, page: PrintedPage, uid: str) -> Dataset:
 
 def _numbers(report: ScanReport, source: Source, uid: str) -> Dataset:
     blank = Dataset()
-    blank.update(dict.fromkeys(_MAY_BE_EMPTY))
+    for keyword in _MAY_BE_EMPTY:
+        setattr(blank, keyword, None)
     blank.StudyInstanceUID = blank.SeriesInstanceUID = blank.SOPInstanceUID = uid
     blank.SOPClassUID = NuclearMedicineImageStorage
     numbers = hd.sr.ComprehensiveSR(

@@ -20,6 +20,10 @@ _LOCK_NAME = ".spectgrade.lock"
 _PRECIOUS = ("labels.csv",)
 
 
+class FolderBusyError(SpectgradeError):
+    """Another run holds the folder, so the same call may work later."""
+
+
 class RunRecord(BaseModel):
     """What the last call of a command did in a folder."""
 
@@ -75,7 +79,7 @@ class OutputFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
         except Timeout:
-            raise SpectgradeError(
+            raise FolderBusyError(
                 f"Another spectgrade run is writing to {self.path}. Wait until it has finished, "
                 "or choose another --out."
             ) from None

@@ -66,7 +66,7 @@ class BatchFolder:
         self, jobs: Sequence[Job], skipped: Sequence[Finding], call: object, progress: Progress
     ) -> list[ScanResult]:
         """The results of `jobs`. When appending, the folder keeps its other scans."""
-        earlier = self._earlier_lines() if self._output.appending else {}
+        earlier = self.earlier_lines() if self._output.appending else {}
         jobs = _named_apart(jobs, earlier)
         kept_stems = {name: line.entry.stem for name, line in earlier.items()}
         stems = distinct_stems([job.file.name for job in jobs], kept_stems)
@@ -90,7 +90,7 @@ class BatchFolder:
         self._output.finish()
         return [replace(current[job.file.name].result, identity=job.file.identity) for job in jobs]
 
-    def _earlier_lines(self) -> dict[str, Line]:
+    def earlier_lines(self) -> dict[str, Line]:
         judge = self._judge
         lines = Ledger(self._folder / _ledger_name(judge)).lines
         if not lines and judge.manifest:

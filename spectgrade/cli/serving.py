@@ -1,0 +1,73 @@
+"""The command `serve`, which runs until it is told to stop."""
+
+import logging
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+from typer.core import TyperCommand
+
+import spectgrade
+from spectgrade.cli import options
+from spectgrade.cli.terminal import working
+
+
+class WithSeveralTitles(TyperCommand):
+    """Reads `--allow A B` as `--allow A --allow B`, which is all that typer knows."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt_out: list[str] = []
+        for word in args:
+            before = ["", "", *spelt_out]
+            after_title = before[-2] == "--allow" or before[-1].startswith("--allow=")
+            if after_title and not word.startswith("-"):
+                spelt_out.append("--allow")
+            spelt_out.append(word)
+        return super().parse_args(ctx, spelt_out)
+
+
+def serve(
+    model: options.Model,
+    out: options.Out,
+    allow: Annotated[list[str], Option(metavar="AE...", help="The AE titles that may call.")],
+    host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="P", help="The port to listen on.")] = 11112,
+    ae_title: Annotated[str, Option(metavar="T", help="The node's own title.")] = "SPECTGRADE",
+    send: Annotated[
+        str | None, Option(metavar="AE@HOST:PORT", help="Where the results go.")
+    ] = None,
+    site: Annotated[
+        str | None, Option(metavar="NAME", help="Which of the model's cameras sends the scans.")
+    ] = None,
+    show_names: options.ShowNames = False,
+    tls_cert: Annotated[
+        Path | None, Option(metavar="PEM", help="The node's certificate, to use TLS both ways.")
+    ] = None,
+    tls_key: Annotated[Path | None, Option(metavar="PEM", help="Its private key.")] = None,
+    tls_ca: Annotated[
+        Path | None, Option(metavar="PEM", help="Require certificates that this CA has signed.")
+    ] = None,
+) -> None:
+    """Run a DICOM node that grades what it is sent, and sends the results on."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    logging.getLogger("spectgrade").setLevel(logging.INFO)
+    with working():
+        spectgrade.serve(
+            model,
+            out,
+            allow=allow,
+            host=host,
+            port=port,
+            ae_title=ae_title,
+            send=send,
+            site=site,
+            show_names=show_names,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+            tls_ca=tls_ca,
+            stop=stop,
+        )

@@ -1,0 +1,157 @@
+"""The listening side of the node: C-ECHO, and C-STORE into the spool."""
+
+import io
+import logging
+import socketserver
+import ssl
+import threading
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from pydicom import Dataset, dcmread, uid
+from pynetdicom import AE, AllStoragePresentationContexts, evt
+from pynetdicom.transport import ThreadedAssociationServer
+
+from spectgrade.errors import SpectgradeError
+from spectgrade.pacs.addresses import Tls
+from spectgrade.pacs.spool import Instance, Spool
+from spectgrade.readers.dicom_series import why_not_spect
+
+log = logging.getLogger(__name__)
+
+MAX_INSTANCE_BYTES = 256 * 2**20
+MAX_ASSOCIATIONS = 8
+_HANDSHAKE_SECONDS = 10
+_SILENCE_SECONDS = 60
+_STORED, _OUT_OF_RESOURCES, _NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
+_VERIFICATION = "1.2.840.10008.1.1"
+# By preference, so that no sender is led to compress with loss.
+_SYNTAXES = [
+    *(uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian),
+    *(uid.DeflatedExplicitVRLittleEndian, uid.RLELossless, uid.JPEGLosslessSV1, uid.JPEGLossless),
+    *(uid.JPEGLSLossless, uid.JPEG2000Lossless),
+    *(uid.JPEGLSNearLossless, uid.JPEG2000, uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit),
+]
+
+
+class _Server(ThreadedAssociationServer):
+    """pynetdicom shakes hands in its accepting thread, where a silent caller would block all."""
+
+    daemon_threads = True
+    request_queue_size = 64
+    tls: ssl.SSLContext | None = None
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        if self.tls:
+            request.settimeout(_HANDSHAKE_SECONDS)
+            try:
+                request = self.tls.wrap_socket(request, server_side=True)
+            except OSError as error:
+                log.warning("TLS with %s failed: %s", client_address[0], error)
+                return
+        request.settimeout(_SILENCE_SECONDS)  # Also in the middle of a message.
+        super().finish_request(request, client_address)
+
+
+class Receiver:
+    """It holds its port from the start, and callers queue there until `start`."""
+
+    def __init__(
+        self, address: tuple[str, int], title: str, allowed: Sequence[str], tls: Tls | None
+    ) -> None:
+        self._entity = entity = AE(title)
+        entity.require_called_aet, entity.require_calling_aet = True, list(allowed)
+        entity.maximum_associations, entity.network_timeout = MAX_ASSOCIATIONS, _SILENCE_SECONDS
+        entity.maximum_pdu_size = 2**17
+        entity.add_supported_context(_VERIFICATION)
+        # A router retries for ever what is turned down, so every class is taken.
+        for context in AllStoragePresentationContexts:
+            entity.add_supported_context(str(context.abstract_syntax), list(map(str, _SYNTAXES)))
+        self._too_large: set[object] = set()
+        self._passed_over: dict[object, int] = {}
+        self._listening = False
+        handlers: list[Any] = [
+            (evt.EVT_C_STORE, self._store),
+            (evt.EVT_PDU_RECV, self._limit_size),
+            (evt.EVT_REJECTED, _log_rejection),
+            (evt.EVT_RELEASED, self._end),
+            (evt.EVT_ABORTED, self._end),
+        ]
+        try:
+            server: Any = entity.make_server(address, evt_handlers=handlers, server_class=_Server)
+        except (OSError, UnicodeError) as error:
+            raise SpectgradeError(
+                f"Cannot listen on {address[0]}:{address[1]}: {error}. "
+                "Choose another --port or --host."
+            ) from error
+        server.tls = tls.server if tls else None
+        self._server, self.port = server, server.server_address[1]
+
+    def start(self, spool: Spool) -> None:
+        self._spool, self._listening = spool, True
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def close(self) -> None:
+        if self._listening:
+            self._listening = False
+            socketserver.BaseServer.shutdown(self._server)
+        self._server.server_close()
+        self._entity.shutdown()
+
+    def _limit_size(self, event: evt.Event) -> None:
+        """pynetdicom gathers an instance in memory, so one that is too large is dropped early."""
+        message = event.assoc.dimse.message
+        if message and message.data_set and message.data_set.tell() > MAX_INSTANCE_BYTES:
+            message.data_set = io.BytesIO()
+            self._too_large.add(event.assoc)
+
+    def _store(self, event: evt.Event) -> int | Dataset:
+        try:
+            if event.assoc in self._too_large or _size(event) > MAX_INSTANCE_BYTES:
+                self._too_large.discard(event.assoc)
+                limit = f"The limit for an instance is {MAX_INSTANCE_BYTES >> 20} MiB."
+                return _failure(event, _OUT_OF_RESOURCES, limit)
+            content = event.encoded_dataset()
+            header = dcmread(io.BytesIO(content), stop_before_pixels=True)
+            if header.get("Modality") in (None, "NM", "PT") and "Rows" not in header:
+                return _failure(event, _NOT_UNDERSTOOD, "It is cut short or holds no image.")
+            if why_not_spect(header):  # The node's own results are among these.
+                self._passed_over[event.assoc] = self._passed_over.get(event.assoc, 0) + 1
+                return _STORED
+            instance = Instance.of(header, event.file_meta.MediaStorageSOPInstanceUID)
+        except Exception:  # A bad header can make pydicom raise almost anything.
+            return _failure(event, _NOT_UNDERSTOOD, "Its header is damaged.")
+        try:
+            self._spool.add(instance, content, event.assoc)
+        except (SpectgradeError, OSError):
+            return _failure(event, _OUT_OF_RESOURCES, "The spool is full or cannot be written.")
+        return _STORED
+
+    def _end(self, event: evt.Event) -> None:
+        self._spool.sender_left(event.assoc, cleanly=event.event == evt.EVT_RELEASED)
+        self._too_large.discard(event.assoc)
+        if count := self._passed_over.pop(event.assoc, 0):
+            sender = event.assoc.requestor.ae_title
+            log.info("Passed over %d from %s: no SPECT reconstruction.", count, sender)
+
+
+def _size(event: evt.Event) -> int:
+    """As it is read, but never inflated beyond the limit."""
+    content = event.encoded_dataset(include_meta=False)
+    if event.context.transfer_syntax.is_deflated:
+        content = zlib.decompressobj(-zlib.MAX_WBITS).decompress(content, MAX_INSTANCE_BYTES + 1)
+    return len(content)
+
+
+def _failure(event: evt.Event, code: int, why: str) -> Dataset:
+    log.warning("An instance from %s was not stored. %s", event.assoc.requestor.ae_title, why)
+    status = Dataset()
+    status.Status, status.ErrorComment = code, why
+    return status
+
+
+def _log_rejection(event: evt.Event) -> None:
+    caller, answer = event.assoc.requestor, event.assoc.acceptor.primitive
+    reason = getattr(answer, "reason_str", "")
+    log.warning("Rejected %r at %s: %s.", caller.ae_title, caller.address, reason)

@@ -1,0 +1,134 @@
+"""`spectgrade serve`."""
+
+import logging
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from spectgrade.errors import SpectgradeError
+from spectgrade.model.footing import check_site
+from spectgrade.model.stored import StoredModel
+from spectgrade.pacs.addresses import Destination, Tls, checked_title
+from spectgrade.pacs.outbox import Outbox
+from spectgrade.pacs.receiver import Receiver
+from spectgrade.pacs.spool import Spool
+from spectgrade.storage.files import StrPath, cannot_write
+from spectgrade.workflows.node import Node
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05
+
+
+def serve(
+    model: StrPath,
+    out: StrPath,
+    *,
+    allow: str | Sequence[str],
+    host: str = "127.0.0.1",
+    port: int = 11112,
+    ae_title: str = "SPECTGRADE",
+    send: str | None = None,
+    site: str | None = None,
+    show_names: bool = False,
+    tls_cert: StrPath | None = None,
+    tls_key: StrPath | None = None,
+    tls_ca: StrPath | None = None,
+    stop: threading.Event | None = None,
+) -> None:
+    """Run a DICOM node that grades the scans it is sent, until `stop` is set.
+
+    `out` holds what `grade` writes with `append`, `reports` and `dicom`, and the received scans
+    in `spool`. Whatever was acknowledged is graded and delivered, if need be by the next call.
+
+    Args:
+        model: "builtin", or a folder written by `train` or `adapt`.
+        allow: The AE titles that may call. A title is no authentication.
+        port: With 0, any free one, which is logged.
+        send: Where the results go, as "AE@HOST:PORT".
+        site: Which of the model's cameras the scans are from, if their headers do not say.
+        show_names: Put the name, patient ID, study date and accession number on the reports.
+        tls_cert: The node's certificate. With it, receiving and sending both use TLS.
+        tls_key: Its private key, if that is in a file of its own.
+        tls_ca: The authority that must have signed the certificates of callers and of the PACS.
+
+    >>> import threading
+    >>> stop = threading.Event()
+    >>> threading.Timer(1, stop.set).start()
+    >>> spectgrade.serve("model", "node", allow=["CAMERA"], port=0, stop=stop)
+    """
+    titles = [allow] if isinstance(allow, str) else allow
+    allowed = [checked_title(title, "--allow") for title in titles]
+    if not allowed:
+        raise SpectgradeError("--allow must name at least one AE title that may call the node.")
+    if not 0 <= port < 2**16:
+        raise SpectgradeError(f"--port must be from 0 to 65535; found {port}.")
+    if not host.strip():
+        raise SpectgradeError("--host is empty. To listen on every interface, give 0.0.0.0.")
+    title, tls = checked_title(ae_title, "--ae-title"), Tls.load(tls_cert, tls_key, tls_ca)
+    destination = None if send is None else Destination.parse(send)
+    stored = StoredModel(model, "auto")
+    check_site(stored.manifest, site or "")
+    if stored.manifest.chance_warning:
+        log.warning(stored.manifest.chance_warning)
+    node, folder = Node(stored, Path(out), site, show_names), Path(out, "spool")
+    with ExitStack() as stack:
+        stack.enter_context(_without_quoted_values())
+        receiver = Receiver((host, port), title, allowed, tls)
+        stack.callback(receiver.close)
+        node.check_folder()
+        stack.enter_context(_claimed(folder))
+        spool, outbox = Spool(folder), None
+        if destination:
+            outbox = Outbox(folder, title, destination, tls)
+            outbox.start()
+            stack.callback(outbox.close)
+        node.warm_up()
+        receiver.start(spool)
+        stack.callback(receiver.close)  # Before the spool is given up.
+        log.info("Listening on %s:%d as %s.", host, receiver.port, title)
+        while not (stop and stop.is_set()):
+            if ready := spool.next_ready():
+                node.attend(ready, spool, outbox)
+            else:
+                time.sleep(_POLL_SECONDS)
+
+
+@contextmanager
+def _claimed(spool: Path) -> Iterator[None]:
+    lock = FileLock(spool / ".lock", timeout=0)
+    try:
+        spool.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise SpectgradeError(
+            f"Another node is serving {spool.parent}. Stop it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise cannot_write(spool, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _without_quoted_values() -> Iterator[None]:
+    """pydicom's complaints quote the value at fault, which may be a name."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("pydicom")
+    logger.addFilter(drop)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"pydicom(\.|$)")
+            yield
+    finally:
+        logger.removeFilter(drop)
