@@ -1,5 +1,6 @@
 """`spectgrade serve`."""
 
+import gc
 import logging
 import threading
 import time
@@ -95,6 +96,7 @@ def serve(
         while not (stop and stop.is_set()):
             if ready := spool.next_ready():
                 node.attend(ready, spool, outbox)
+                gc.collect(1)  # A drawn page is a cycle of objects that holds tens of megabytes.
             else:
                 time.sleep(_POLL_SECONDS)
 
