@@ -102,8 +102,6 @@ class _Inetd(socketserver.TCPServer):
 
 def items_of(report):
     """A structured report's values by tracking identifier and code."""
-    if not isinstance(report, pydicom.Dataset):
-        report = pydicom.dcmread(report)
     groups = {}
     for group in report.ContentSequence[-1].ContentSequence:
         items = groups[group.ContentSequence[0].TextValue] = {}

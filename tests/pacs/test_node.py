@@ -70,6 +70,20 @@ def test_a_slow_sender_gets_one_result_of_the_whole_series(
     assert len(read_rows(out / "grades.csv")) == 1
 
 
+def test_a_slice_that_comes_after_the_result_makes_no_second(
+    serve, pacs, settle, left_lesion, tmp_path, out
+):
+    *slices, top = feet_first(write_slices(tmp_path / "slices", left_lesion[0]))
+    pacs.start()
+    port = serve(send=pacs.address)
+    for part in (slices, [top]):
+        store(port, *part)
+        settle()
+        assert pacs.modalities() == ALL_THREE
+    (page,) = out.glob("reports/*.html")
+    assert f"×{len(slices) + 1} voxels" in page.read_text(encoding="utf-8")
+
+
 def test_a_kill_and_a_pacs_that_is_down_lose_nothing(pacs, settle, left_lesion, tmp_path, out):
     scans = [write_multiframe(tmp_path / f"{n}.dcm", left_lesion[0]) for n in range(3)]
     port = free_port()

@@ -1,10 +1,13 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pydicom
 import pytest
 
 import spectgrade
+from spectgrade.pacs.measurements import measurement_report
+from spectgrade.reports.scan_report import ScanReport
 from spectgrade.reports.wording import RESEARCH_USE, SIMULATED_MODEL
 from tests.dicom_files import write_multiframe, write_slices
 from tests.pacs.programs import errors_in, items_of
@@ -101,3 +104,13 @@ def test_plain_grading_imports_nothing_slow(scan, out):
         "print(*{'highdicom', 'pynetdicom', 'matplotlib'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code, scan, out]).split() == []
+
+
+def test_z_scores_are_stated_and_doubtful_sides_are_not(scan):
+    loaded = spectgrade.load_scan(scan)
+    result = replace(spectgrade.Model.load("builtin").grade(loaded), z={"putamen_left": -3.25})
+    doubtful = replace(loaded, header=replace(loaded.header, sides_known=False), cautions=("?",))
+    content = measurement_report(ScanReport(result, doubtful, None), "1.2", "1.3")
+    items = items_of(content[0])
+    assert (items["putamen_left?"]["Z_SBR"], items["putamen_left?"]["site"]) == (-3.25, ["Putamen"])
+    assert "P_ABNORMAL" not in items["result"]
