@@ -17,6 +17,8 @@ from spectgrade.geometry.shapes import FLIP_Z, pose_sizes, turn_degrees
 from spectgrade.measurement.probes import Probes
 from spectgrade.measurement.rules import AtLeast, AtMost, WithinFactor
 
+CUT_OFF = "The image is cut off"
+
 _HEAD_FIT = AtLeast(
     review=0.7,
     refuse=0.5,
@@ -41,13 +43,13 @@ _STRIATUM_IN_PLACE = AtMost(
 _STRIATUM_SEEN = AtLeast(
     review=0.995,
     refuse=0.9,
-    reason="The image is cut off: only {:.0%} of the striatum has data. Reconstruct or export the "
+    reason=f"{CUT_OFF}: only {{:.0%}} of the striatum has data. Reconstruct or export the "
     "whole head.",
 )
 _REFERENCE_SEEN = AtLeast(
     review=0.75,
     refuse=0.3,
-    reason="The image is cut off or masked: only {:.0%} of the reference region has data, which "
+    reason=f"{CUT_OFF} or masked: only {{:.0%}} of the reference region has data, which "
     "biases the ratios. Reconstruct or export the whole head.",
 )
 _STRIATUM_STANDS_OUT = AtLeast(
@@ -71,8 +73,8 @@ _AIR_NOT_NEGATIVE = AtLeast(
     reason="The air around the head has {:.0%} of the brain's uptake, as after a subtracted "
     "offset, which raises the ratios. Export the unprocessed counts.",
 )
-_CUT_OFF = (
-    "The image is cut off: it lacks the top of the head, and what is left cannot be aligned. "
+_LACKS_TOP = (
+    f"{CUT_OFF}: it lacks the top of the head, and what is left cannot be aligned. "
     "Reconstruct or export the whole head."
 )
 _NOT_IN_MNI = (
@@ -101,7 +103,7 @@ def check_pose(alignment: Alignment, guidance: Guidance) -> tuple[str, ...]:
         if guidance.as_given:
             raise ScanError(_NOT_IN_MNI) from error
         if alignment.open_top:
-            raise ScanError(f"{_CUT_OFF} If it is whole: {error}") from error
+            raise ScanError(f"{_LACKS_TOP} If it is whole: {error}") from error
         raise
 
 

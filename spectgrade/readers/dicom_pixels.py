@@ -89,6 +89,7 @@ def _decompressed(parts: Sequence["Dataset"]) -> list[np.ndarray]:
             input=pickle.dumps(jobs),
             capture_output=True,
             timeout=_DECODING_SECONDS,
+            start_new_session=True,  # Or Ctrl-C would pass for a scan that cannot be decoded.
         )
     except subprocess.TimeoutExpired as error:
         raise ScanError(_undecodable(compression)) from error

@@ -10,6 +10,7 @@ import numpy as np
 
 import spectgrade.pacs.objects  # noqa: F401  (Slow to import, so not left to the first scan.)
 from spectgrade.errors import SpectgradeError
+from spectgrade.measurement.quality import CUT_OFF
 from spectgrade.model.results import ScanResult
 from spectgrade.model.stored import StoredModel
 from spectgrade.pacs.outbox import Outbox
@@ -101,4 +102,4 @@ class Node:
 
 
 def _may_lack_slices(result: ScanResult) -> bool:
-    return result.status == "refused" or "cut off" in result.reason
+    return result.status == "refused" or CUT_OFF in result.reason
