@@ -1,4 +1,4 @@
-"""A trained model on a camera with 25% lower binding: as it is, adapted, and trained pooled."""
+"""A trained model on cameras with 25% lower binding: as it is, adapted, and trained pooled."""
 
 import time
 
@@ -10,10 +10,10 @@ from spectgrade import adapt
 SEEDS = workbench.SEEDS
 
 
-def normals(count: int, seed: int):
-    pool = workbench.unseen_pool()
+def normals(camera, count: int, seed: int):
+    pool = workbench.unseen_pool(camera)
     rows = workbench.some_rows(pool, [count, 0, 0, 0], seed)
-    return workbench.subset(f"normals-{count}-{seed}", (pool, rows))
+    return workbench.subset(f"normals-{camera.site}-{count}-{seed}", (pool, rows))
 
 
 def pooled(seed: int):
@@ -33,18 +33,24 @@ def seconds_after_reading() -> float:
     return time.time() - clock[-1]
 
 
+def on_another_camera(camera, models: list, own) -> None:
+    unseen = workbench.unseen_cohort(camera)
+    as_it_is = [workbench.results(model, unseen) for model in models]
+    level = [frame.query("label == 0").sbr_striatum_left.mean() for frame in (as_it_is[0], own)]
+    show(f"site {camera.site}, with {level[0] / level[1]:.0%} of their binding", as_it_is)
+    for count in (10, 20):
+        adapted = [workbench.adapted(models[seed], normals(camera, count, seed)) for seed in SEEDS]
+        show(f"adapted on {count} normals", [workbench.results(one, unseen) for one in adapted])
+
+
 def main() -> None:
     test, unseen = workbench.test_cohort(), workbench.unseen_cohort()
     models = list(map(workbench.model, SEEDS))
     own = [workbench.results(model, test) for model in models]
     show("own cameras", own)
     show("own cameras, site not given", [workbench.results(m, test, sites=False) for m in models])
-    as_it_is = [workbench.results(model, unseen) for model in models]
-    level = [frames[0].query("label == 0").sbr_striatum_left.mean() for frames in (as_it_is, own)]
-    show(f"a camera with {level[0] / level[1]:.0%} of their binding", as_it_is)
-    for count in (10, 20):
-        adapted = [workbench.adapted(models[seed], normals(count, seed)) for seed in SEEDS]
-        show(f"adapted on {count} normals", [workbench.results(one, unseen) for one in adapted])
+    for camera in (workbench.SCATTERING_SITE, workbench.UNSEEN_SITE):
+        on_another_camera(camera, models, own[0])
     print(f"adapt, after reading 144 scans: {seconds_after_reading():.1f} s")
     for folder in (test, unseen):
         frames = [workbench.results(pooled(seed), folder) for seed in SEEDS]

@@ -39,7 +39,10 @@ SEEDS = (0, 1, 2)
 TEST_SEED = 12
 TEST_MIX = [250] * 4
 # Coarser and noisier than the named sites, and with no corrections: its binding is 25% lower.
-UNSEEN_SITE = Camera("E", 4.8, 200, 9.5, 1.1e6, 0.31, False, "fbp", 0.50, 255)
+UNSEEN_SITE = Camera(
+    "E", 4.8, 200, 9.5, 1.1e6, 0.31, False, "fbp", 0.50, 255
+)  # Site B with so much uncorrected scatter that its binding is 25% lower, but as sharp as ever.
+SCATTERING_SITE = Camera("F", 3.9, 200, 8.0, 2.7e6, 0.58, True, "fbp", 0.55, 1200)
 
 
 def once(name: str, job) -> dict:
@@ -90,9 +93,9 @@ def test_cohort() -> Path:
     return cohort("test", TEST_MIX, TEST_SEED, cameras=NAMED_CAMERAS)
 
 
-def unseen_cohort() -> Path:
+def unseen_cohort(camera: Camera = UNSEEN_SITE) -> Path:
     """The test cohort's patients, scanned at another site."""
-    return cohort("unseen", TEST_MIX, TEST_SEED, cameras=[UNSEEN_SITE])
+    return cohort(f"unseen-{camera.site}", TEST_MIX, TEST_SEED, cameras=[camera])
 
 
 def varied_cohort(per_grade: int, *, native: bool) -> Path:
@@ -109,9 +112,9 @@ def foreign_test_cohort() -> Path:
     return foreign_cohort("foreign-test", [240, 140, 110, 110], 50)
 
 
-def unseen_pool() -> Path:
+def unseen_pool(camera: Camera = UNSEEN_SITE) -> Path:
     """Other patients at the unseen site, to adapt to it or to pool into training."""
-    return cohort("unseen-pool", [90, 12, 15, 27], 14, cameras=[UNSEEN_SITE])
+    return cohort(f"unseen-pool-{camera.site}", [90, 12, 15, 27], 14, cameras=[camera])
 
 
 def subset(name: str, *parts: tuple[Path, list[dict[str, str]]]) -> Path:

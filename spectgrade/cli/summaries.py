@@ -85,7 +85,9 @@ def show_results(results: Sequence["ScanResult"], folder: Path, *, reports: bool
 
 def show_adaptation(summary: Mapping[str, Any], folder: Path) -> None:
     counts = zip(summary["n_per_class"], summary["scale"], strict=True)
-    echo(f"Scans: {', '.join(f'{count} {name}' for count, name in counts)}.")
+    graded = ", ".join(f"{count} {name}" for count, name in counts)
+    unlabelled = f"{summary['n_unlabelled']} with no label, of which 25% to 75% should be normal"
+    echo(f"Scans: {unlabelled if summary['n_unlabelled'] else graded}.")
     echo(f"Fitted: {', '.join(summary['fitted'])}.")
     if summary["gain"]:
         echo(f"This camera's healthy binding is {1 / summary['gain']:.0%} of the model's.")

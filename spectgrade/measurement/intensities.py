@@ -104,7 +104,8 @@ def _undo_curve(found: Intensities, histogram: Histogram) -> None:
     elif threshold := histogram.threshold():
         found.faults.append(
             f"The image is thresholded: values under {threshold / histogram.levels[-1]:.0%} of the "
-            f"highest were set to zero, which distorts the ratios. {_ADVICE}"
+            f"highest were set to zero, or an offset was added inside a mask. Either distorts the "
+            f"ratios. {_ADVICE}"
         )
 
 

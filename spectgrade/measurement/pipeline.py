@@ -93,7 +93,7 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
         cautions += check_coverage(aligned, background)
         level = _level(background)
         probes = Probes.take(alignment, aligned, level)
-        cautions += check_contrast(probes)
+        cautions += check_contrast(probes, volume.voxels.min() / level)
     except ScanError as error:
         if not intensities.faults:
             raise

@@ -68,6 +68,11 @@ _AIR_NOT_BRIGHT = AtMost(
     reason="Even the darkest air around the head has {:.0%} of the brain's uptake, as after an "
     "added offset or a gamma curve, which lowers the ratios. Export the unprocessed counts.",
 )
+_HAS_DARK_VOXELS = AtMost(
+    review=0.06,
+    reason="Even the darkest voxels have {:.0%} of the brain's uptake, as after an added offset or "
+    "a gamma curve, which lowers the ratios. Export the unprocessed counts.",
+)
 _AIR_NOT_NEGATIVE = AtLeast(
     review=-0.1,
     reason="The air around the head has {:.0%} of the brain's uptake, as after a subtracted "
@@ -119,10 +124,10 @@ def check_coverage(aligned: AlignedVolume, background: np.ndarray) -> tuple[str,
     )
 
 
-def check_contrast(probes: Probes) -> tuple[str, ...]:
+def check_contrast(probes: Probes, darkest: float) -> tuple[str, ...]:
     cautions = _STRIATUM_STANDS_OUT.apply(probes.striatal_prominence)
     if np.isfinite(probes.air_level(50)):
-        cautions += _AIR_NOT_BRIGHT.apply(probes.air_level(10))
+        cautions += _AIR_NOT_BRIGHT.apply(probes.air_level(10)) or _HAS_DARK_VOXELS.apply(darkest)
         cautions += _AIR_NOT_NEGATIVE.apply(probes.air_level(50))
     return cautions
 

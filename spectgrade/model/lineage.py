@@ -8,10 +8,10 @@ class Results(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    amae: float | None
-    normals_called_normal: float | None
-    abnormals_found: float | None
-    coverage: float | None
+    amae: float | None = None
+    normals_called_normal: float | None = None
+    abnormals_found: float | None = None
+    coverage: float | None = None
     review: float
 
 
@@ -23,9 +23,14 @@ class Step(BaseModel):
     site: str
     scale: tuple[str, ...]
     scans_per_grade: list[int]
+    unlabelled: int = 0
     simulated: bool
     data_fingerprint: str
     fitted: list[str]
     before: Results
     after: Results
     """Cross-validated by patient."""
+
+    @property
+    def scans(self) -> int:
+        return sum(self.scans_per_grade) + self.unlabelled

@@ -14,7 +14,7 @@ LEAST_NORMALS = 20
 _LEAST_AGE_SPAN = 15
 # Twenty normals tell little about ageing and spread, so both lean on published healthy values.
 _LOSS_PER_YEAR, _LOSS_PER_YEAR_SD = 0.0055, 0.002
-_USUAL_SPREAD, _PRIOR_PATIENTS = 0.15, 6
+_USUAL_SPREAD, _PRIOR_PATIENTS = 0.17, 6
 _AGE_REACH = 10
 """Years beyond the normals' ages over which their trend is still believed."""
 
@@ -38,7 +38,8 @@ class Trend(BaseModel):
             residuals = residuals - per_year * years
         patients, imagined = len(values) / 2, _PRIOR_PATIENTS if is_binding else 0
         squares = residuals @ residuals / 2 + imagined * (_USUAL_SPREAD * mean) ** 2
-        sd = np.sqrt(squares / (patients - 1 + imagined))
+        # That of a new patient about this line, whose place and spread are both uncertain.
+        sd = np.sqrt(squares / (patients - 3 + imagined) * (1 + 1 / patients))
         return cls(intercept=mean - per_year * mean_age, per_year=per_year, sd=max(sd, 1e-6))
 
     def expected(self, age: float) -> float:

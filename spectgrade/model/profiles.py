@@ -30,6 +30,16 @@ class Profile(BaseModel):
     thresholds: Thresholds | None = None
     """Of its own readers, if `adapt` had their grades."""
 
+    @property
+    def fitted(self) -> list[str]:
+        parts = {
+            "level": self.gain,
+            "familiar ranges": self.familiar,
+            "norms": self.norms.any_age,
+            "thresholds": self.thresholds,
+        }
+        return [name for name, part in parts.items() if part]
+
     def has_camera(self, camera: str) -> bool:
         return any(known.casefold() == camera.casefold() for known, _ in self.cameras)
 

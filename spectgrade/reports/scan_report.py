@@ -197,7 +197,7 @@ class ScanReport:
             paragraphs["Limits"] = wording.GRADE_LIMITS if self.manifest else wording.RATIO_LIMITS
         if manifest := self.manifest:
             steps = manifest.lineage
-            adapted = f" and adapted on {sum(steps[-1].scans_per_grade)}" if steps else ""
+            adapted = f" and adapted on {steps[-1].scans}" if steps else ""
             paragraphs["Model"] = (
                 f"{manifest.fingerprint}, trained on {sum(manifest.scans_per_grade)} scans "
                 f"({manifest.trained_on}){adapted}."

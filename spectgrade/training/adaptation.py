@@ -1,5 +1,6 @@
 """Fitting a trained model to one camera and its readers. No weight changes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,11 @@ from spectgrade.cohort.cohort import Cohort
 from spectgrade.config import Grading
 from spectgrade.config_files import with_grading_changed
 from spectgrade.errors import SpectgradeError
+from spectgrade.measurement.scan import Scan
 from spectgrade.model.familiarity import camera_ranges
 from spectgrade.model.grading import grade_from_scores
 from spectgrade.model.level import LEAST_NORMALS_FOR_LEVEL, fit_gain
-from spectgrade.model.lineage import Results
+from spectgrade.model.lineage import Results, Step
 from spectgrade.model.manifest import FORMAT_VERSION, Manifest
 from spectgrade.model.model import Model
 from spectgrade.model.norms import LEAST_NORMALS, Norms
@@ -40,7 +42,26 @@ class Adaptation:
     cohort: Cohort
     site: str
 
-    def check_counts(self) -> None:
+    def run(self) -> tuple[Profile, Step]:
+        self._check_counts()
+        cohort, parent, profile = self.cohort, self.stored.manifest, self._profile(self._rows)
+        results = self._cross_validated(with_profile(parent, profile, cohort.scale.names))
+        step = Step(
+            parent=parent.fingerprint,
+            site=self.site,
+            scale=cohort.scale.names,
+            scans_per_grade=np.bincount(cohort.ranks, minlength=len(cohort.scale)).tolist(),
+            simulated=cohort.simulated,
+            data_fingerprint=cohort.fingerprint,
+            fitted=profile.fitted,
+            before=self._results(
+                list(map(Model(self.stored).grade, cohort.scans)), comparable=not self._new_scale
+            ),
+            after=self._results(results, comparable=True),
+        )
+        return self._with_operating_points(profile, results), step
+
+    def _check_counts(self) -> None:
         normals = len(self.cohort.normals(self._rows))
         if self._fits_thresholds:
             return
@@ -52,9 +73,8 @@ class Adaptation:
                 f"is too few. {WHAT_COUNTS_BUY}{scale}"
             )
 
-    def profile(self, rows: np.ndarray | None = None) -> Profile:
+    def _profile(self, rows: np.ndarray) -> Profile:
         cohort, parent = self.cohort, self.stored.manifest
-        rows = self._rows if rows is None else rows
         scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows)
         gain = None
         if len(normals) >= _LEAST_NORMALS_WITH_THRESHOLDS:
@@ -75,29 +95,23 @@ class Adaptation:
         thresholds = prior.refitted(log_q, votes[rows])
         return profile.model_copy(update={"thresholds": thresholds})
 
-    def before(self) -> Results:
-        results = list(map(Model(self.stored).grade, self.cohort.scans))
-        return self._results(results, comparable=not self._new_scale)
-
-    def cross_validated(self, adapted: Manifest) -> list[ScanResult]:
+    def _cross_validated(self, adapted: Manifest) -> list[ScanResult]:
         """Each scan is graded with a profile that was fitted without its patient."""
-        fold_of, results = self._folds(), {}
+        fold_of = self._folds()
+        results: dict[int, ScanResult] = {}
         if adapted.config.grading.rule == "sensitivity":  # Its threshold will come from these.
             config = with_grading_changed(adapted.config, {"grading.rule": "amae"})
             adapted = adapted.model_copy(update={"config": config})
         for fold in np.unique(fold_of):
-            profile = self.profile(np.flatnonzero(fold_of != fold))
-            footing = Footing(profile, adapted.calibration_for(profile))
-            for row in np.flatnonzero(fold_of == fold):
-                scan = self.cohort.scans[row]
-                log_q = self.stored.log_probabilities(scan.crop, profile.gain)
-                results[row] = grade_from_scores(scan, log_q, footing, adapted)
+            profile = self._profile(np.flatnonzero(fold_of != fold))
+            held = np.flatnonzero(fold_of == fold)
+            scans = [self.cohort.scans[row] for row in held]
+            results.update(
+                zip(held, graded_with(self.stored, profile, adapted, scans), strict=True)
+            )
         return [results[row] for row in self._rows]
 
-    def after(self, results: list[ScanResult]) -> Results:
-        return self._results(results, comparable=True)
-
-    def with_operating_points(self, profile: Profile, results: list[ScanResult]) -> Profile:
+    def _with_operating_points(self, profile: Profile, results: list[ScanResult]) -> Profile:
         if not profile.thresholds:
             return profile
         p_abnormal = np.array([result.p_abnormal for result in results])
@@ -128,7 +142,7 @@ class Adaptation:
             normals_called_normal=share(grades[labels == 0] == 0),
             abnormals_found=share(grades[labels > 0] > 0),
             coverage=share((low <= labels) & (labels <= high)) if comparable else None,
-            review=float(np.mean([result.status != "graded" for result in results])),
+            review=share_in_review(results),
         )
 
     @property
@@ -144,6 +158,22 @@ class Adaptation:
         ranks = self.cohort.ranks[self.cohort.one_per_patient]
         enough = len(ranks) >= _LEAST_GRADED and (ranks > 0).sum() >= _LEAST_ABNORMAL
         return bool(enough and len(set(ranks)) > 1)
+
+
+def graded_with(
+    stored: StoredModel, profile: Profile, manifest: Manifest, scans: Sequence[Scan]
+) -> list[ScanResult]:
+    footing = Footing(profile, manifest.calibration_for(profile))
+    return [
+        grade_from_scores(
+            scan, stored.log_probabilities(scan.crop, profile.gain), footing, manifest
+        )
+        for scan in scans
+    ]
+
+
+def share_in_review(results: Sequence[ScanResult]) -> float:
+    return float(np.mean([result.status != "graded" for result in results]))
 
 
 def with_profile(parent: Manifest, profile: Profile, scale: tuple[str, ...]) -> Manifest:

@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
-import numpy as np
 import tomli_w
 
 from spectgrade.cohort.cohort import Cohort
+from spectgrade.cohort.findings import Finding, log_findings
 from spectgrade.cohort.label import site_key
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.cohort.labels import NoLabelsError
-from spectgrade.errors import SpectgradeError, first_few
-from spectgrade.model.lineage import Step
+from spectgrade.errors import first_few
+from spectgrade.measurement.pipeline import load_all
+from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.model.manifest import (
     CARD_NAME,
     MANIFEST_NAME,
@@ -24,13 +25,14 @@ from spectgrade.model.manifest import (
     weights_path,
     write_manifest,
 )
-from spectgrade.model.profiles import Profile
 from spectgrade.model.stored import StoredModel
+from spectgrade.readers.discovery import find_scans
 from spectgrade.reports.pages import write_page
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, silent
 from spectgrade.training.adaptation import WHAT_COUNTS_BUY, Adaptation, with_profile
+from spectgrade.training.mixture import UnlabelledAdaptation
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ _OWNED = (MANIFEST_NAME, CARD_NAME, _CONFIG_NAME, "weights")
 class AdaptationSummary(TypedDict):
     scale: list[str]
     n_per_class: list[int]
+    n_unlabelled: int
     n_refused: int
     fitted: list[str]
     gain: float | None
@@ -70,7 +73,8 @@ def adapt(
 
     Args:
         model: "builtin", or a model folder. It is not changed.
-        data: A folder of scans, at any depth, with their labels.
+        data: A folder of scans, at any depth, with their labels. Without any, 20 or more scans
+            give only the level and what the scans look like.
         labels: The label table, if it is not in `data`.
         scale: The grades' names from normal upward, if they are not the model's.
         site: Add the camera under this name. Otherwise the new model is for this camera alone.
@@ -84,32 +88,24 @@ def adapt(
     source = LabelledFolder.open(data, labels, parent.scale if scale is None else scale, convention)
     inputs = [*source.paths, stored.folder / MANIFEST_NAME]
     with OutputFolder(out, "adapt", _OWNED, overwrite=overwrite, inputs=inputs) as folder:
-        cohort = _load(source, site, parent, progress)
-        adaptation = Adaptation(stored, cohort, site)
-        adaptation.check_counts()
-        profile = adaptation.profile()
-        results = adaptation.cross_validated(with_profile(parent, profile, cohort.scale.names))
-        profile = adaptation.with_operating_points(profile, results)
-        adapted = with_profile(parent, profile, cohort.scale.names)
-        step = Step(
-            parent=parent.fingerprint,
-            site=site,
-            scale=cohort.scale.names,
-            scans_per_grade=np.bincount(cohort.ranks, minlength=len(cohort.scale)).tolist(),
-            simulated=cohort.simulated,
-            data_fingerprint=cohort.fingerprint,
-            fitted=_what_was_fitted(profile),
-            before=adaptation.before(),
-            after=adaptation.after(results),
-        )
+        try:
+            cohort = _load(source, site, parent, progress)
+            (profile, step), refused = Adaptation(stored, cohort, site).run(), cohort.n_refused
+        except NoLabelsError:
+            if source.scale.names != parent.scale:
+                raise
+            scans, refused = _load_unlabelled(source, parent, progress)
+            profile, step = UnlabelledAdaptation(stored, scans, site).run()
+        adapted = with_profile(parent, profile, step.scale)
         changes = {"lineage": [*parent.lineage, step]}
-        origin = {"trained_on": "simulated" if cohort.simulated else parent.trained_on}
+        origin = {"trained_on": "simulated" if step.simulated else parent.trained_on}
         manifest = add_fingerprint(adapted.model_copy(update=changes | origin))
         _write(folder, stored.folder, manifest)
     return {
         "scale": list(step.scale),
         "n_per_class": step.scans_per_grade,
-        "n_refused": cohort.n_refused,
+        "n_unlabelled": step.unlabelled,
+        "n_refused": refused,
         "fitted": step.fitted,
         "gain": profile.gain,
         "before": step.before.model_dump(),
@@ -121,13 +117,7 @@ def adapt(
 
 def _load(source: LabelledFolder, site: str, parent: Manifest, progress: Progress) -> Cohort:
     """Of a table with several sites, only the one that is named."""
-    try:
-        survey = source.survey()
-    except NoLabelsError as error:
-        raise SpectgradeError(
-            f"{error} If they are all normal, put them in a subfolder named "
-            f"'{source.scale.names[0]}'. {WHAT_COUNTS_BUY}"
-        ) from None
+    survey = source.survey()
     own = [at for at, label in enumerate(survey.labels) if site_key(label.site) == site_key(site)]
     sites = sorted({label.site for label in survey.labels} - {""})
     if site and own:
@@ -141,14 +131,17 @@ def _load(source: LabelledFolder, site: str, parent: Manifest, progress: Progres
     return source.load_usable(parent.config.preprocessing, 0, progress, survey)
 
 
-def _what_was_fitted(profile: Profile) -> list[str]:
-    parts = {
-        "level": profile.gain,
-        "familiar ranges": profile.familiar,
-        "norms": profile.norms.any_age,
-        "thresholds": profile.thresholds,
-    }
-    return [name for name, part in parts.items() if part]
+def _load_unlabelled(
+    source: LabelledFolder, parent: Manifest, progress: Progress
+) -> tuple[list[Scan], int]:
+    """Also how many were refused."""
+    requests = [Request(file, source.convention) for file in find_scans([source.folder]).scans]
+    loaded = list(load_all(requests, parent.config.preprocessing, "Reading scans", progress))
+    refusals = [
+        Finding(one.name, "refused", one.reason) for one in loaded if isinstance(one, Refusal)
+    ]
+    log_findings(refusals)
+    return [scan for scan in loaded if isinstance(scan, Scan)], len(refusals)
 
 
 def _write(folder: OutputFolder, parent: Path, manifest: Manifest) -> None:

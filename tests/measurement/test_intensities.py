@@ -12,6 +12,11 @@ def volume(request, cohort):
     return replace(stored, voxels=stored.voxels.clip(0))
 
 
+def _noise(voxels):
+    """So that no one value gives the offset away."""
+    return np.random.default_rng(0).random(voxels.shape, np.float32)
+
+
 def with_hot_voxel(voxels):
     altered = voxels.copy()
     altered[58, 62, 37] = 40 * voxels.max()
@@ -41,6 +46,7 @@ def test_what_can_be_undone_is_undone_and_noted(volume, alter, note):
     [
         (lambda voxels, peak: voxels.clip(max=0.7 * peak), "saturated"),
         (lambda voxels, peak: voxels * (voxels > 0.4 * peak), "thresholded"),
+        (lambda voxels, peak: voxels + peak * (0.08 + 1e-3 * _noise(voxels)), "added offset"),
         (lambda voxels, peak: np.round(255 * (voxels / voxels.max()) ** 0.4), "gamma curve"),
     ],
 )

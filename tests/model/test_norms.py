@@ -27,7 +27,7 @@ def test_z_scores_follow_a_regression_on_age():
     norms, line = Norms.fit(normals(AGES, VALUES)), stats.linregress(AGES, VALUES)
     sd = np.std(VALUES - line.intercept - line.slope * AGES, ddof=2)
     expected = (1.7 - line.intercept - line.slope * 80) / sd
-    assert norms.z_scores(sbr(1.7), 80)["putamen_left"] == pytest.approx(expected, rel=0.02)
+    assert norms.z_scores(sbr(1.7), 80)["putamen_left"] == pytest.approx(expected, rel=0.03)
     assert norms.note(80) == ""
 
 
@@ -35,7 +35,7 @@ def test_z_scores_follow_a_regression_on_age():
 def test_without_a_usable_age_they_are_unadjusted_and_say_so(age):
     norms = Norms.fit(normals(AGES, VALUES))
     expected = (1.7 - VALUES.mean()) / VALUES.std(ddof=1)
-    assert norms.z_scores(sbr(1.7), age)["caudate_right"] == pytest.approx(expected, rel=0.02)
+    assert norms.z_scores(sbr(1.7), age)["caudate_right"] == pytest.approx(expected, rel=0.03)
     assert "not adjusted" in norms.note(age)
 
 
@@ -56,7 +56,7 @@ def test_twenty_normals_give_standard_z_scores_to_new_ones():
     rng, z_scores = np.random.default_rng(0), []
     for _ in range(60):
         ages = rng.uniform(45, 85, 30)
-        values = 2 * 0.9945 ** (ages - 65) * rng.normal(1, 0.14, 30)
+        values = 2 * 0.9945 ** (ages - 65) * rng.normal(1, 0.17, 30)
         norms = Norms.fit(normals(ages[:20], values[:20]))
         fresh = zip(values[20:], ages[20:], strict=True)
         z_scores += [norms.z_scores(sbr(value), age)["putamen_left"] for value, age in fresh]

@@ -288,6 +288,8 @@ def test_a_page_with_its_own_storage_carries_its_readings_back(page, address, fi
     other = page.context.new_page()
     other.goto(address)
     choice(other, "b").select_option("3")
+    # One tab's write takes a moment to reach another.
+    page.wait_for_function("() => Object.values(localStorage).join().includes('severe')")
     page.keyboard.press("1")
     page.keyboard.press("n")
     expect(page.locator("#message")).to_contain_text("The reading of b was changed here")

@@ -88,8 +88,11 @@ def test_pooled_training_gives_each_site_its_own_z_scores(two_sites, tmp_path):
     for site in ("North", "South"):
         z_scores = striatal_z(one for one in results if one.site == site and one.z)
         assert abs(z_scores.mean()) < 0.1
-    # Half of a site's twenty normals are too few for norms, and a fold may not use its own.
-    assert not any(row["z_striatum_left"] for row in read_rows(tmp_path / "evaluation/grades.csv"))
+    held_out = {
+        row["scan"]: row["z_striatum_left"] for row in read_rows(tmp_path / "evaluation/grades.csv")
+    }
+    for result in results:  # Out of fold, a scan may not be among its own normals.
+        assert held_out[result.scan] != f"{result.z['striatum_left']:.6g}"
 
 
 def test_the_dicom_header_picks_the_camera(cohort, tmp_path):
@@ -133,3 +136,11 @@ def test_too_few_scans_are_told_what_each_count_buys(cohort, tmp_path):
     with pytest.raises(SpectgradeError, match=r"too few. 10 normals give .* 20 normals give"):
         spectgrade.adapt("builtin", cohort, tmp_path / "model", labels=labels)
     assert not (tmp_path / "model").exists()
+
+
+def test_unlabelled_scans_give_about_the_level_that_their_normals_do(cohort, tmp_path):
+    labelled = spectgrade.adapt("builtin", cohort, tmp_path / "labelled")
+    summary = spectgrade.adapt("builtin", cohort / "scans", tmp_path / "unlabelled")
+    assert (summary["n_unlabelled"], summary["fitted"]) == (28, ["level", "familiar ranges"])
+    assert summary["gain"] == pytest.approx(labelled["gain"], rel=0.07)
+    assert "none had a label" in (tmp_path / "unlabelled/model-card.html").read_text("utf-8")

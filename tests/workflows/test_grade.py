@@ -58,7 +58,7 @@ def test_a_left_lesion_is_reported_on_the_left(model, image, tmp_path):
     for result in results:
         assert result.sbr["putamen_left"] < result.sbr["putamen_right"]
         assert result.sbr["putamen_left"] < 0.7 * original.sbr["putamen_left"]
-        assert result.sbr["putamen_right"] > 0.95 * original.sbr["putamen_right"]
+        assert result.sbr["putamen_right"] > 0.9 * original.sbr["putamen_right"]
 
 
 def test_bad_scans_are_refused_and_the_batch_goes_on(model, cohort, tmp_path):

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import spectgrade
-from spectgrade.geometry.atlas import reference_region
 from tests.helpers import TINY, read_rows, write_rows
 
 
@@ -18,8 +17,7 @@ def balanced(cohort, tmp_path_factory):
 
 def test_each_volume_is_the_blend_that_its_row_states(cohort, balanced):
     def parent(name):
-        voxels = nib.load(cohort / name).get_fdata()
-        return voxels / voxels[reference_region() & (voxels != 0)].mean()
+        return spectgrade.load_scan(cohort / name).image.get_fdata()
 
     grades = {row["filename"]: int(row["grade"]) for row in read_rows(cohort / "labels.csv")}
     rows = read_rows(balanced / "labels.csv")
