@@ -11,9 +11,11 @@ from spectgrade.geometry.volume import Volume
 def mark_gaps(voxels: np.ndarray) -> np.ndarray:
     """NaN for broad stretches of zeros. Lone zeros are just low counts."""
     zeros = voxels == 0
+    if not zeros.any():
+        return voxels
     gaps = _with_neighbours(np.logical_or, _with_neighbours(np.logical_and, zeros))
     marked = voxels.copy("K")
-    marked[gaps] = np.nan
+    np.copyto(marked, np.nan, where=gaps)
     return marked
 
 

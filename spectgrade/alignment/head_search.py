@@ -51,11 +51,13 @@ def _search(image: HeadImage, rough: Template, fine: Template) -> HeadPose:
 def _centres(image: HeadImage) -> list[np.ndarray]:
     """Where the head's centre may be, going by its top: the body may be in view below."""
     view = image.smooth.rough
-    blobs, count = ndimage.label(view.voxels > 0.5)
+    # Every other row and slice is plenty. Every column is kept, so that neither side is favoured.
+    affine = view.affine @ np.diag([1, 2, 2, 1])
+    blobs, count = ndimage.label(view.voxels[:, ::2, ::2] > 0.5)
     if not count:
         raise ScanError("There is no head in the image. Check that this is the brain's volume.")
     head = blobs == np.bincount(blobs.ravel())[1:].argmax() + 1
-    points = view.affine[:3, :3] @ head.nonzero() + view.affine[:3, 3:]
+    points = affine[:3, :3] @ head.nonzero() + affine[:3, 3:]
     top = np.percentile(points[2], 99.9)
     x, y, _ = points[:, points[2] > top - _CROWN_MM].mean(axis=1)
     # A ball's cross-section tells how much of it is missing, but a noisy slab's tells little.

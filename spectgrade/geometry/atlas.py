@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from spectgrade.geometry.mni import Region, mirrored, mni_coordinates
+from spectgrade.geometry.mni import Region, mirrored, mni_coordinates, thinned
 from spectgrade.geometry.shapes import Ellipsoid
 
 SIDES = ("left", "right")
@@ -75,8 +75,8 @@ def reference_region() -> np.ndarray:
 
 
 @cache
-def reference_voxels() -> Region:
-    return Region.of(reference_region())
+def reference_voxels(sparse: bool = False) -> Region:
+    return Region.of(thinned(reference_region()) if sparse else reference_region())
 
 
 @cache

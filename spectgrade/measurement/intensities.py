@@ -111,7 +111,8 @@ def _undo_curve(found: Intensities, histogram: Histogram) -> None:
 
 def _is_clipped(voxels: np.ndarray, voxel_ml: float) -> bool:
     """Toward a true peak there are ever fewer voxels. Clipping heaps them up at the top."""
-    top = voxels[voxels > 0.8]
+    flat = voxels.ravel("K")
+    top = flat[flat > 0.8]
     at_top = top > 0.9999
     if at_top.sum() < max(4, _LEAST_CLIPPED_ML / voxel_ml):
         return False

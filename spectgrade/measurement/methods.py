@@ -29,6 +29,11 @@ class Regions:
     masks: Callable[[], dict[str, np.ndarray]]
     align: Callable[[Volume, Guidance], Alignment]
     lay_at: Callable[[Volume, np.ndarray], AlignedVolume]
+    sparse_reference: bool
+    """Whether the reference is read every 4 mm, and not every 2."""
+
+    def background(self, aligned: AlignedVolume, reference: str) -> np.ndarray:
+        return aligned.at(REFERENCES[reference](self.sparse_reference))
 
     def means(self, aligned: AlignedVolume, shifts: RegionShifts) -> dict[str, float]:
         """With keys like "putamen_left"."""
@@ -55,9 +60,9 @@ def shift_of(part: str, shifts: RegionShifts) -> np.ndarray:
     return shifts.get(part.removeprefix("anterior_").removeprefix("posterior_"), np.zeros(3))
 
 
-REFERENCES: dict[str, Callable[[], Region]] = {"cerebrum": reference_voxels}
+REFERENCES: dict[str, Callable[[bool], Region]] = {"cerebrum": reference_voxels}
 
 REGIONS = {
-    "following": Regions(following_regions, route.align, aligned_volume.lay_at),
-    "fixed": Regions(striatal_regions, format_1.align, format_1.lay_at),
+    "following": Regions(following_regions, route.align, aligned_volume.lay_at, sparse_reference=True),
+    "fixed": Regions(striatal_regions, format_1.align, format_1.lay_at, sparse_reference=False),
 }

@@ -14,7 +14,7 @@ from spectgrade.geometry.mni import mean_of_seen
 from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.crop import crop_striatum
 from spectgrade.measurement.intensities import SATURATED
-from spectgrade.measurement.methods import REFERENCES, REGIONS
+from spectgrade.measurement.methods import REGIONS
 from spectgrade.measurement.other_tools import other_ratios
 from spectgrade.measurement.probes import Probes
 from spectgrade.measurement.quality import (
@@ -62,8 +62,9 @@ def load_all(
 def uptake_at(pose: np.ndarray, request: Request, method: Preprocessing) -> np.ndarray:
     """The normalised scan, read again and laid at a pose that is known, with no registration."""
     volume, _ = standardise(read_source(request.source, request.convention).volume)
-    aligned = REGIONS[method.regions].lay_at(volume, pose)
-    return aligned.whole() / np.float32(_level(aligned.at(REFERENCES[method.reference]())))
+    regions = REGIONS[method.regions]
+    aligned = regions.lay_at(volume, pose)
+    return aligned.whole() / np.float32(_level(regions.background(aligned, method.reference)))
 
 
 def restore_uptake(scan: Scan) -> Scan:
@@ -89,7 +90,7 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
         alignment = regions.align(volume, request.guidance)
         cautions = check_pose(alignment, request.guidance)
         aligned = regions.lay_at(volume, alignment.pose)
-        background = aligned.at(REFERENCES[method.reference]())
+        background = regions.background(aligned, method.reference)
         cautions += check_coverage(aligned, background)
         level = _level(background)
         probes = Probes.take(alignment, aligned, level)

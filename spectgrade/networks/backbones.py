@@ -44,6 +44,13 @@ class Backbone(nn.Module):
         return pad(crops[:, None] - 1, [amount for size in missing[::-1] for amount in (0, size)])
 
 
+class _PaddedConvolution(nn.Conv3d):
+    """The same as `padding=1`, whose gradient takes a CPU half as long again."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return super().forward(pad(maps, [1] * 6))
+
+
 class CompactCnn(Backbone):
     last_map = "convolutions"
 
@@ -56,7 +63,7 @@ class CompactCnn(Backbone):
         self.convolutions = nn.Sequential(
             *(
                 nn.Sequential(
-                    nn.Conv3d(before, after, 3, stride, padding=1, bias=False),
+                    _PaddedConvolution(before, after, 3, stride, bias=False),
                     nn.BatchNorm3d(after),
                     nn.LeakyReLU(),
                 )

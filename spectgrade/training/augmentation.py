@@ -2,12 +2,11 @@
 
 import numpy as np
 import torch
-from monai.networks.layers import AffineTransform
-from scipy.spatial.transform import Rotation
 from torch import Tensor
+from torch.nn.functional import grid_sample
 
 from spectgrade.config import Augmentation
-from spectgrade.geometry.shapes import FWHM_PER_SD, MIRROR, pose_matrix
+from spectgrade.geometry.shapes import FWHM_PER_SD
 
 _NOISE_FWHM_MM = (6, 12)
 
@@ -23,7 +22,10 @@ def augment(
     def per_crop(values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(crops).view(-1, 1, 1, 1)
 
-    crops = _repose(crops, settings, voxel_mm, rng)
+    if settings.mirror:
+        crops = crops.flip(1).where(per_crop(rng.random(count)) < 0.5, crops)
+    if settings.shift_mm or settings.turn_degrees or settings.stretch:
+        crops = _repose(crops, settings, voxel_mm, rng)
     if settings.blur_fwhm_mm:
         blur_mm = settings.blur_fwhm_mm * rng.uniform(-0.5, 1, count).clip(0)
         crops = _blur(crops, blur_mm / voxel_mm)
@@ -38,20 +40,36 @@ def augment(
 def _repose(
     crops: Tensor, settings: Augmentation, voxel_mm: float, rng: np.random.Generator
 ) -> Tensor:
-    if not (settings.shift_mm or settings.turn_degrees or settings.stretch):
-        flipped = torch.from_numpy(settings.mirror & (rng.random(len(crops)) < 0.5))
-        return crops.flip(1).where(flipped.to(crops.device).view(-1, 1, 1, 1), crops)
-    centre = pose_matrix((np.array(crops.shape[1:]) - 1) / 2)
-    draws = (len(crops), 3)
-    poses = np.tile(np.eye(4), (len(crops), 1, 1))
-    turns = Rotation.from_euler("xyz", rng.normal(0, settings.turn_degrees, draws), degrees=True)
-    poses[:, :3, :3] = turns.as_matrix() * rng.lognormal(0, settings.stretch, draws)[:, None]
-    poses[:, :3, 3] = rng.normal(0, settings.shift_mm / voxel_mm, draws)
-    if settings.mirror:
-        poses[rng.random(len(crops)) < 0.5] @= MIRROR
-    transform = AffineTransform(padding_mode="border", align_corners=True)
-    matrices = torch.from_numpy(centre @ poses @ np.linalg.inv(centre)).to(crops)
-    return transform(crops[:, None], matrices)[:, 0]
+    """A batch turns about one axis, since sampling planes is several times faster than volumes."""
+    count, axis = len(crops), int(rng.integers(1, 4))
+    shifts = rng.normal(0, settings.shift_mm / voxel_mm, (count, 3))
+    stretches = rng.lognormal(0, settings.stretch, (count, 3))
+    # Each axis has its turn in a third of the batches, and so three times the variance then.
+    angles = np.radians(rng.normal(0, settings.turn_degrees * np.sqrt(3), count))
+    planes = _slide(crops.movedim(axis, 1), shifts[:, 0], stretches[:, 0])
+    return _turn(planes, angles, shifts[:, 1:], stretches[:, 1:]).movedim(1, axis)
+
+
+def _slide(planes: Tensor, shifts: np.ndarray, stretches: np.ndarray) -> Tensor:
+    """Linear interpolation between each crop's planes, as a matrix product."""
+    middle = (planes.shape[1] - 1) / 2
+    places = np.arange(planes.shape[1]) - middle
+    sources = (np.outer(stretches, places) + shifts[:, None]).clip(-middle, middle)
+    weights = torch.from_numpy((1 - abs(sources[..., None] - places)).clip(0)).to(planes)
+    return (weights @ planes.flatten(2)).view(planes.shape)
+
+
+def _turn(planes: Tensor, angles: np.ndarray, shifts: np.ndarray, stretches: np.ndarray) -> Tensor:
+    """Each crop's planes stretched, turned about their middle, and shifted."""
+    middle = (np.array(planes.shape[2:]) - 1) / 2
+    places = np.indices(planes.shape[2:]).reshape(2, -1).T - middle
+    cosines, sines = np.cos(angles), np.sin(angles)
+    turns = np.moveaxis(np.array([[cosines, sines], [-sines, cosines]]), -1, 0)
+    sources = places @ (stretches[..., None] * turns) + shifts[:, None]
+    # torch wants them from -1 to 1, and the last axis first.
+    grid = torch.from_numpy(sources / np.maximum(middle, 0.5)).to(planes).flip(-1)
+    grid = grid.view(len(planes), *planes.shape[2:], 2)
+    return grid_sample(planes, grid, padding_mode="border", align_corners=True)
 
 
 def _blur(crops: Tensor, fwhm_voxels: np.ndarray) -> Tensor:

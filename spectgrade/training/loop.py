@@ -4,13 +4,12 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from spectgrade.config import Training
 from spectgrade.errors import SpectgradeError
+from spectgrade.training.optimiser import AdamW
 
 # The cloglog link's tail is exponential, and one far-off scan must not wreck the weights.
 _MAX_GRADIENT_NORM = 5.0
@@ -34,20 +33,17 @@ def run_stage(
     stage: Stage, settings: Training, scans: int, on_step: Callable[[float, int], None]
 ) -> None:
     steps, epoch = step_count(settings, scans), math.ceil(scans / settings.batch_size)
-    optimiser = _optimiser(stage.learner, settings)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: _pace(step, steps) if settings.schedule == "cosine" else 1
-    )
+    optimiser = AdamW(stage.learner, settings.weight_decay)
     best_loss, best_step, best_state = math.inf, 0, None
     for step in range(1, steps + 1):
         loss = stage.batch_loss()
         if not loss.isfinite():
             raise SpectgradeError("Training diverged. Lower training.learning_rate.")
-        optimiser.zero_grad()
+        stage.learner.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(stage.learner.parameters(), _MAX_GRADIENT_NORM)
-        optimiser.step()
-        schedule.step()
+        pace = _pace(step - 1, steps) if settings.schedule == "cosine" else 1
+        optimiser.step(pace * settings.learning_rate)
         if stage.validation_loss and (step % epoch == 0 or step == steps):
             if (current := stage.validation_loss()) < best_loss:
                 best_loss, best_step = current, step
@@ -58,16 +54,6 @@ def run_stage(
         on_step(loss.item(), step)
     if best_state:
         stage.learner.load_state_dict(best_state)
-
-
-def _optimiser(learner: nn.Module, settings: Training) -> torch.optim.Optimizer:
-    # Decay would pull the thresholds together, so only kernels and matrices get it.
-    weights = [parameter for parameter in learner.parameters() if parameter.ndim > 1]
-    offsets = [parameter for parameter in learner.parameters() if parameter.ndim <= 1]
-    groups: list[dict[str, Any]] = [{"params": weights}, {"params": offsets, "weight_decay": 0}]
-    return torch.optim.AdamW(
-        groups, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
 
 
 def _pace(step: int, steps: int) -> float:
