@@ -10,10 +10,12 @@ from spectgrade.measurement.scan import Request, Scan
 from spectgrade.readers.nifti_output import nifti_image
 from spectgrade.readers.record import Header
 from spectgrade.readers.sources import ImageInMemory
+from spectgrade.running.local import Cost
+from spectgrade.running.runner import Runner
 from spectgrade.simulation.cameras import Camera
 from spectgrade.simulation.disease import Patient, draw_patients
 from spectgrade.simulation.examination import visit
-from spectgrade.tasks import Progress, map_in_processes
+from spectgrade.tasks import Progress
 
 SEED = 1001
 PER_GRADE = [1750, 750, 600, 600]
@@ -34,7 +36,8 @@ class Example:
 
 def simulate_examples(progress: Progress) -> list[Example]:
     patients = list(enumerate(draw_patients(PER_GRADE, np.random.default_rng(SEED))))
-    return list(filter(None, map_in_processes(_examine, patients, "Simulating", progress)))
+    examples = Runner().map(_examine, patients, Cost(seconds=0.3), "Simulating", progress)
+    return list(filter(None, examples))
 
 
 def _examine(numbered: tuple[int, Patient]) -> Example | None:

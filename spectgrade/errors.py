@@ -21,6 +21,10 @@ class ScanError(SpectgradeError):
     """One scan cannot be used. A batch records the reason and goes on."""
 
 
+class DeviceError(SpectgradeError):
+    """The GPU has failed. That is no fault of the scan at hand, and stops a batch."""
+
+
 def silence_libraries() -> None:
     """Only for a process of spectgrade's own: a caller's filters are theirs to set."""
     # Both report every small breach of their standard with no file name, which is only noise.
@@ -28,6 +32,8 @@ def silence_libraries() -> None:
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
     # joblib counts the jobs that an interruption left undone.
     warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")
+    # And it remarks on a worker that left for lack of work, during the last long fold.
+    warnings.filterwarnings("ignore", "A worker stopped while", module="joblib")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

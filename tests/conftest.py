@@ -24,6 +24,14 @@ def one_blas_thread():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_cache():
+    """Tests neither read nor fill the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPECTGRADE_CACHE", "off")
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     default = Path(__file__).parents[2] / "shared" / "data"

@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -36,6 +37,16 @@ def write_rows(path, rows):
         writer.writeheader()
         writer.writerows(rows)
     return path
+
+
+def contents(folder):
+    """Each visible file's bytes, by its name in the folder."""
+    files = filter(Path.is_file, folder.rglob("[!.]*"))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def untimed(comparison):
+    return [row | {"seconds_per_task": None} for row in comparison["results"]]
 
 
 def scans_of(cohort, grade):

@@ -15,7 +15,6 @@ from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Refusal, Request
 from spectgrade.model.model import Model
 from spectgrade.readers.sources import as_source
-from spectgrade.tasks import map_in_processes, silent
 
 PER_GRADE = 50
 TIMED_ALONE = 20
@@ -35,7 +34,7 @@ def measure(native, truth: list[dict[str, str]]) -> dict:
             return np.inf, None
         return striatal_distance_mm(scan.pose, pose_matrix(*parts)), scan
 
-    errors, scans = zip(*map_in_processes(error_and_scan, truth, "", silent), strict=True)
+    errors, scans = zip(*workbench.on_all_cores(error_and_scan, truth), strict=True)
     with threadpool_limits(1):
         error_and_scan(truth[0])
         start = time.perf_counter()

@@ -9,7 +9,6 @@ from spectgrade.config import Preprocessing
 from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.scan import Refusal
 from spectgrade.model.model import Model
-from spectgrade.tasks import map_in_processes, silent
 
 SCANS = 100
 
@@ -63,7 +62,7 @@ def false_alarms(folder) -> None:
 
 def main() -> None:
     jobs = [(workbench.model(), path) for path in sorted(workbench.test_cohort().glob("scans/*"))]
-    found = list(map_in_processes(outcomes, jobs[:SCANS], "", silent))
+    found = workbench.on_all_cores(outcomes, jobs[:SCANS])
     for name in found[0]:
         print(f"{name} (simulated): {dict(Counter(one[name] for one in found))}", flush=True)
     for folder in (workbench.test_cohort(), workbench.foreign_test_cohort()):

@@ -11,7 +11,6 @@ from sklearn.metrics import roc_auc_score
 from spectgrade.config import Preprocessing
 from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.scan import Refusal
-from spectgrade.tasks import map_in_processes, silent
 
 PER_GRADE = 50
 RATIOS = [f"{part}_{side}" for part in ("caudate", "putamen") for side in ("left", "right")]
@@ -59,7 +58,7 @@ def main() -> None:
         folder = workbench.varied_cohort(PER_GRADE, native=native)
         rows = workbench.rows(folder / "labels.csv")
         jobs = [(folder / row["filename"], "following", at) for at, row in enumerate(rows)]
-        changes = np.array(list(map_in_processes(worst_change, jobs, "", silent)))
+        changes = np.array(workbench.on_all_cores(worst_change, jobs))
         grades = workbench.column(rows, "grade")
         shares = [float(np.mean(changes[grades == grade] <= 1)) for grade in range(4)]
         print(f"{name} (simulated): all four ratios agree, by grade: {shares}", flush=True)

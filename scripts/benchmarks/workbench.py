@@ -27,6 +27,8 @@ from spectgrade.measurement import pipeline
 from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.sources import as_source, read_source
+from spectgrade.running.local import Cost
+from spectgrade.running.runner import Runner
 from spectgrade.simulation.cameras import NAMED_CAMERAS, Camera
 from spectgrade.simulation.cohort_files import write_cohort
 from spectgrade.simulation.disease import published_mix
@@ -37,7 +39,7 @@ WORK = Path(sys.argv[1]).absolute()
 # Each has its own training cohort. The design was chosen on cohorts with seeds above 100.
 SEEDS = (0, 1, 2)
 TEST_SEED = 12
-TEST_MIX = [250] * 4
+TEST_MIX = [150] * 4
 # Coarser and noisier than the named sites, and with no corrections: its binding is 25% lower.
 UNSEEN_SITE = Camera(
     "E", 4.8, 200, 9.5, 1.1e6, 0.31, False, "fbp", 0.50, 255
@@ -192,6 +194,10 @@ def link(path: Path, target: Path) -> None:
         path.hardlink_to(target)
 
 
+def on_all_cores(job, items: list) -> list:
+    return list(Runner().map(job, items, Cost(seconds=1), "", silent))
+
+
 def load(data: Path, settings: Preprocessing) -> Cohort:
     source = LabelledFolder.open(data, None, None, None)
     return source.load(source.survey(), settings, silent)
@@ -203,7 +209,7 @@ loaded = cache(load)
 def streamed(data: Path, settings: Preprocessing) -> Iterator[Scan]:
     """For crops that are too large to keep."""
     requests = [Request(file) for file in find_scans([data]).scans]
-    return pipeline.load_all(requests, settings, "", silent, keep_uptake=True)
+    return (pipeline.load(request, settings) for request in requests)
 
 
 def volume_of(path: Path) -> Volume:

@@ -107,6 +107,8 @@ def train(
     nudges: options.Nudges = None,
     seed: Annotated[int | None, Option(metavar="S", help="Replaces training.seed.")] = None,
     device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model by cross-validation, and evaluate it out of fold."""
@@ -123,6 +125,8 @@ def train(
             nudges=nudges,
             seed=seed,
             device=device,
+            scheduler=scheduler,
+            jobs=jobs,
             overwrite=overwrite,
             progress=progress,
         )
@@ -178,6 +182,8 @@ def measure(
     convention: options.Convention = None,
     alignment: options.Alignment = "auto",
     nudges: options.Nudges = None,
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Align, check and measure scans into measures.csv, with no model."""
@@ -195,6 +201,8 @@ def measure(
             convention=convention,
             alignment=alignment,
             nudges=nudges,
+            scheduler=scheduler,
+            jobs=jobs,
             overwrite=overwrite,
             progress=progress,
         )
@@ -225,6 +233,8 @@ def grade(
     alignment: options.Alignment = "auto",
     nudges: options.Nudges = None,
     device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Grade a batch of scans into grades.csv."""
@@ -247,6 +257,8 @@ def grade(
             alignment=alignment,
             nudges=nudges,
             device=device,
+            scheduler=scheduler,
+            jobs=jobs,
             overwrite=overwrite,
             progress=progress,
         )
@@ -342,12 +354,8 @@ def compare(
     assignments: options.Assignments = None,
     scale: options.Scale = None,
     convention: options.Convention = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run the tasks on this Dask scheduler.")
-    ] = None,
-    jobs: Annotated[
-        int | None, Option(metavar="N", help="Tasks at once on this machine.", show_default="cores")
-    ] = None,
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:

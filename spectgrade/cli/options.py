@@ -33,6 +33,13 @@ Assignments = Annotated[
 ]
 Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same result.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
+]
+Jobs = Annotated[
+    int | None,
+    Option(metavar="N", help="Processes on this machine.", show_default="as many as help"),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
 Model = Annotated[
     Path, Argument(metavar="MODEL", help="builtin, or a folder written by train or adapt.")

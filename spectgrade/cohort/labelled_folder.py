@@ -13,10 +13,11 @@ from spectgrade.cohort.labels import find_table, labels_from_folders, read_label
 from spectgrade.cohort.patients import unidentified_patients
 from spectgrade.cohort.steering import Steering
 from spectgrade.config import Preprocessing
-from spectgrade.measurement.pipeline import load_all
+from spectgrade.measurement.loading import load_all
 from spectgrade.measurement.scan import Refusal, Request
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.laterality import Convention, parse_convention
+from spectgrade.running.runner import Runner
 from spectgrade.scale import Scale
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress
@@ -31,6 +32,7 @@ class LabelledFolder:
     scale: Scale
     convention: Convention | None
     steering: Steering
+    runner: Runner
 
     @classmethod
     def open(
@@ -40,6 +42,7 @@ class LabelledFolder:
         scale: str | Sequence[str] | None,
         convention: str | None,
         steering: Steering | None = None,
+        runner: Runner | None = None,
     ) -> "LabelledFolder":
         table = Path(labels) if labels else find_table(Path(data))
         return cls(
@@ -48,6 +51,7 @@ class LabelledFolder:
             Scale.parse(scale),
             parse_convention(convention),
             steering or Steering(),
+            runner or Runner(),
         )
 
     @property
@@ -97,7 +101,7 @@ class LabelledFolder:
             for file, label in zip(survey.files, survey.labels, strict=True)
         ]
         files, labels, scans, findings = [], [], [], list(survey.findings)
-        loaded = load_all(requests, method, "Reading scans", progress)
+        loaded = load_all(requests, method, self.runner, progress)
         for file, label, scan in zip(survey.files, survey.labels, loaded, strict=True):
             if isinstance(scan, Refusal):
                 findings.append(Finding(file.name, "refused", scan.reason))

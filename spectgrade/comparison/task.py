@@ -1,12 +1,11 @@
 """One method on one fold of one repeat. Its result is the same wherever it runs."""
 
-import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import Pipeline
 from scipy import special
@@ -17,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from spectgrade.classical.catalogue import ESTIMATORS
 from spectgrade.cohort.folds import assign_folds
 from spectgrade.comparison.plan import Classical, Method
-from spectgrade.config import Config
+from spectgrade.config import Config, Preprocessing
 from spectgrade.model.ensemble import log_probabilities
 from spectgrade.networks.device import choose_device
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade, prior_offsets
@@ -29,8 +28,6 @@ from spectgrade.training.samples import Samples
 
 _INNER_FOLDS = 3
 _NEIGHBOURS = 5
-# torch has one random state per process, so a worker with several threads must take turns.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -44,22 +41,21 @@ class Task:
     device: str
 
 
-def run_task(task: Task, data: Samples) -> dict[str, Any]:
-    """For a classical method, `data.crops` holds features. A failure is returned, not raised."""
-    with _ONE_AT_A_TIME, threadpool_limits(1):
-        start, threads = time.perf_counter(), torch.get_num_threads()
-        torch.set_num_threads(1)
+def run_task(task: Task, table: Samples, scans: Mapping[Preprocessing, Samples]) -> dict[str, Any]:
+    """`table.crops` holds the features for classical methods. A failure is returned, not raised."""
+    method = task.method
+    data = table if isinstance(method, Classical) else scans[method.preprocessing]
+    with threadpool_limits(1):
+        start = time.perf_counter()
         rng = np.random.default_rng([task.seed, task.repeat, task.fold])
         try:
             training, held = data.take(~task.held_out), data.crops[task.held_out]
-            if isinstance(task.method, Classical):
-                outcome = _classical(task.method, training, held, int(rng.integers(2**32)))
+            if isinstance(method, Classical):
+                outcome = _classical(method, training, held, int(rng.integers(2**32)))
             else:
-                outcome = _network(task.method, training, held, task.device, rng)
+                outcome = _network(method, training, held, task.device, rng)
         except Exception as error:  # One method's failure must not end the others.
             return {"error": " ".join(f"{type(error).__name__}: {error}".split())[:500]}
-        finally:
-            torch.set_num_threads(threads)
     return outcome | {"seconds": time.perf_counter() - start}
 
 

@@ -63,6 +63,8 @@ def shift_of(part: str, shifts: RegionShifts) -> np.ndarray:
 REFERENCES: dict[str, Callable[[bool], Region]] = {"cerebrum": reference_voxels}
 
 REGIONS = {
-    "following": Regions(following_regions, route.align, aligned_volume.lay_at, sparse_reference=True),
+    "following": Regions(
+        following_regions, route.align, aligned_volume.lay_at, sparse_reference=True
+    ),
     "fixed": Regions(striatal_regions, format_1.align, format_1.lay_at, sparse_reference=False),
 }

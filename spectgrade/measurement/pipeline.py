@@ -1,9 +1,7 @@
 """The one path from a source to a measured scan."""
 
 import logging
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -29,9 +27,10 @@ from spectgrade.measurement.standardising import standardise
 from spectgrade.readers.discovery import ScanFile
 from spectgrade.readers.record import Header, RawScan
 from spectgrade.readers.sources import read_source
-from spectgrade.tasks import Progress, map_in_processes, map_in_threads
 
 log = logging.getLogger(__name__)
+
+SECONDS_TO_LOAD = 0.03
 
 
 def load(request: Request, method: Preprocessing, *, keep_uptake: bool = True) -> Scan | Refusal:
@@ -44,19 +43,6 @@ def load(request: Request, method: Preprocessing, *, keep_uptake: bool = True) -
         return _measure(request, raw, method, keep_uptake)
     except Exception as error:
         return Refusal(source.name, explain_failure(error), header)
-
-
-def load_all(
-    requests: Sequence[Request],
-    method: Preprocessing,
-    stage: str,
-    progress: Progress,
-    *,
-    keep_uptake: bool = False,
-) -> Iterator[Scan | Refusal]:
-    # Whole volumes would cost more to send between processes than these gain.
-    run = map_in_threads if keep_uptake else map_in_processes
-    return run(partial(load, method=method, keep_uptake=keep_uptake), requests, stage, progress)
 
 
 def uptake_at(pose: np.ndarray, request: Request, method: Preprocessing) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from spectgrade.config import Config
-from spectgrade.networks.device import repeatable_kernels
+from spectgrade.networks.device import repeatably_on
 from spectgrade.networks.grader import Grader
 
 _CHUNK_VOXELS = 4_000_000
@@ -20,17 +20,18 @@ def weights_of(network: nn.Module) -> bytes:
 
 
 def network_from(weights: bytes, config: Config, n_grades: int, device: torch.device) -> Grader:
-    with torch.random.fork_rng([]):  # Loading a model leaves the caller's random state alone.
+    # Loading a model leaves the caller's random state alone.
+    with repeatably_on(device), torch.random.fork_rng([]):
         network = Grader(config, n_grades)
-    network.load_state_dict(safetensors.torch.load(weights))
-    return network.to(device).eval()
+        network.load_state_dict(safetensors.torch.load(weights))
+        return network.to(device).eval()
 
 
 def in_chunks(network: Grader, part: Callable[[Tensor], Tensor], crops: np.ndarray) -> Tensor:
     """A part of a network applied to many crops, in evaluation mode and in bounded memory."""
     device, was_training = next(network.parameters()).device, network.training
     network.eval()
-    with torch.no_grad():
+    with repeatably_on(device), torch.no_grad():
         chunks = torch.from_numpy(crops).split(max(1, _CHUNK_VOXELS // crops[0].size))
         output = torch.cat([part(chunk.to(device)) for chunk in chunks])
     network.train(was_training)
@@ -42,8 +43,19 @@ def log_probabilities(networks: Sequence[Grader], crop: np.ndarray) -> np.ndarra
 
     Scans go through one at a time, so that no result depends on its batch mates.
     """
-    scan = torch.from_numpy(crop).to(next(networks[0].parameters()).device)
-    views = scan[None] if networks[0].backbone.symmetric else torch.stack([scan, scan.flip(0)])
-    with torch.inference_mode(), repeatable_kernels():
+    device = next(networks[0].parameters()).device
+    with repeatably_on(device), torch.inference_mode():
+        scan = torch.from_numpy(crop).to(device)
+        views = scan[None] if networks[0].backbone.symmetric else torch.stack([scan, scan.flip(0)])
         votes = torch.cat([network(views) for network in networks]).double()
         return votes.mean(dim=0).log_softmax(dim=0).cpu().numpy()
+
+
+def severities(networks: Sequence[Grader], crops: np.ndarray) -> np.ndarray:
+    """The networks' mean score of each crop."""
+
+    def scores(network: Grader) -> Tensor:
+        return network.head.severity(in_chunks(network, network.features, crops))
+
+    with torch.no_grad():
+        return torch.stack(list(map(scores, networks))).mean(dim=0).cpu().numpy()

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-from spectgrade import SpectgradeError
 from spectgrade.decimals import parse_number
+from spectgrade.errors import DeviceError, SpectgradeError
 from spectgrade.measurement.pipeline import explain_failure, load
 from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.model.footing import check_site, footing_of
@@ -91,6 +91,8 @@ class Model:
             footing = footing_of(self._manifest, site or loaded.request.site, loaded.identity)
             log_q = self._stored.log_probabilities(loaded.crop, footing.profile.gain)
             return grade_from_scores(loaded, log_q, footing, self._manifest)
+        except DeviceError:
+            raise
         except Exception as error:
             refusal = Refusal(loaded.name, explain_failure(error), loaded.header)
             return refused_result(refusal, self._manifest)

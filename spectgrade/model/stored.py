@@ -1,8 +1,7 @@
 """A model folder's manifest and networks. torch is imported only if they or the job need it."""
 
-import threading
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +20,7 @@ from spectgrade.model.manifest import (
     read_manifest,
     weights_path,
 )
+from spectgrade.model.saliency import occlusion
 from spectgrade.networks.folded import FoldedEnsemble, foldable
 from spectgrade.ordinal.decision import decision_costs
 from spectgrade.storage.files import StrPath, fingerprint
@@ -29,14 +29,16 @@ if TYPE_CHECKING:
     from spectgrade.networks.grader import Grader
 
 
-# torch's flags and random state belong to the process, so threads take turns with it.
-_TORCH_IN_USE = threading.Lock()
-
-
 class StoredModel:
     def __init__(
-        self, name: StrPath, device: str, settings: Mapping[str, Any] | None = None
+        self,
+        name: StrPath,
+        device: str,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        runs_elsewhere: bool = False,
     ) -> None:
+        """If it `runs_elsewhere`, the device is one of the workers', and is not tried here."""
         self.folder = folder = model_folder(name)
         stored = read_manifest(folder)
         config = with_grading_changed(stored.config, settings or {})
@@ -54,6 +56,7 @@ class StoredModel:
         ]
         self.normal = safetensors.numpy.load(_verified(normal_path(folder), stored.normal))["crop"]
         self._folded: dict[bool, FoldedEnsemble] = {}
+        self.on_gpu = False
         if foldable(config.network) and device in ("auto", "cpu"):
             folds = list(map(safetensors.numpy.load, self._weights))
             self._folded = {
@@ -61,9 +64,10 @@ class StoredModel:
                 for gain in (None, 1)
             }
         else:
-            from spectgrade.networks.device import choose_device
+            from spectgrade.networks.device import check_device_name, choose_device
 
-            choose_device(device)  # So does an unusable device.
+            check_device_name(device)  # So does an unusable device.
+            self.on_gpu = not runs_elsewhere and choose_device(device).type == "cuda"
 
     def log_probabilities(self, crop: np.ndarray, gain: float | None = None) -> np.ndarray:
         crop = levelled(crop, gain)
@@ -71,8 +75,7 @@ class StoredModel:
             return self._folded[gain is None].log_probabilities(crop)
         from spectgrade.model.ensemble import log_probabilities
 
-        with _TORCH_IN_USE:
-            return log_probabilities(self._networks[self.manifest.networks_for(gain)], crop)
+        return log_probabilities(self._networks[self.manifest.networks_for(gain)], crop)
 
     def features(self, fold: int, crops: np.ndarray) -> np.ndarray:
         from spectgrade.model.ensemble import in_chunks
@@ -81,11 +84,18 @@ class StoredModel:
         return in_chunks(network, network.features, crops).cpu().numpy().astype(float)
 
     def saliency(self, scan: Scan, method: str) -> np.ndarray:
-        from spectgrade.model.saliency import saliency_map
-
         gain = footing_of(self.manifest, scan.request.site, scan.identity).profile.gain
+        crop = levelled(scan.crop, gain)
+        if method == "occlusion" and self._folded:
+            return occlusion(self._folded[gain is None].severities, crop, self.normal)
+        from spectgrade.model.ensemble import severities
+
         networks = self._networks[self.manifest.networks_for(gain)]
-        return saliency_map(method, networks, levelled(scan.crop, gain), self.normal)
+        if method == "occlusion":
+            return occlusion(partial(severities, networks), crop, self.normal)
+        from spectgrade.model.grad_cam import grad_cam  # MONAI is slow to import.
+
+        return grad_cam(networks, crop, self.normal)
 
     @cached_property
     def _networks(self) -> list["Grader"]:

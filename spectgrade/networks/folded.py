@@ -26,7 +26,7 @@ def foldable(settings: Network) -> bool:
 
 
 class FoldedEnsemble:
-    """Activations are shaped (fold, side, x, y, z, channel). One instance serves many threads."""
+    """Activations are shaped (fold, half, x, y, z, channel). One instance serves many threads."""
 
     def __init__(self, settings: Network, folds: Sequence[Mapping[str, np.ndarray]]) -> None:
         state = {
@@ -41,22 +41,41 @@ class FoldedEnsemble:
         self._thresholds = np.hstack([state["head.first_threshold"], self._gaps]).cumsum(axis=1)
 
     def log_probabilities(self, crop: np.ndarray) -> np.ndarray:
-        channels, width = self._channels(crop), (len(crop) + 1) // 2
-        maps = np.stack([channels[:width][::-1], channels[-width:]])[None]
-        for layer, stride in zip(self._convolutions, self._settings.strides, strict=True):
-            maps = _convolved(maps, stride, *layer)
-        sides = _activated(np.moveaxis(maps, -1, 2).reshape(len(maps), 2, -1), *self._dense)
-        features = np.hstack([sides.min(axis=1), sides.max(axis=1)])
-        margins = self._thresholds - (features * self._score).sum(axis=1, keepdims=True)
+        margins = self._thresholds - self._scores(crop[None])
         up_to, above = log_expit(margins), log_expit(-margins)
         inner = up_to[:, 1:] + above[:, :-1] + np.log(-np.expm1(-self._gaps))
         return log_softmax(np.hstack([up_to[:, :1], inner, above[:, -1:]]).mean(axis=0))
+
+    def severities(self, crops: np.ndarray) -> np.ndarray:
+        """The networks' mean score of each crop."""
+        return self._scores(crops).mean(axis=0)
+
+    def _scores(self, crops: np.ndarray) -> np.ndarray:
+        """Shaped (fold, crop)."""
+        width = (crops.shape[1] + 1) // 2
+        channels = map(self._channels, crops)
+        halves = [half for one in channels for half in (one[:width][::-1], one[-width:])]
+        # Occlusion leaves most halves as they were, and equal ones need only one pass.
+        keys = [half.tobytes() for half in halves]
+        distinct = dict(zip(keys, halves, strict=True))
+        encoded = self._encoded(np.stack(list(distinct.values())))
+        sides = encoded[:, list(map(list(distinct).index, keys))]
+        left, right = sides[:, ::2], sides[:, 1::2]
+        features = np.concatenate([np.minimum(left, right), np.maximum(left, right)], axis=-1)
+        return (features * self._score[:, None]).sum(axis=-1)
+
+    def _encoded(self, halves: np.ndarray) -> np.ndarray:
+        maps = halves[None]
+        for layer, stride in zip(self._convolutions, self._settings.strides, strict=True):
+            maps = _convolved(maps, stride, *layer)
+        return _activated(np.moveaxis(maps, -1, 2).reshape(*maps.shape[:2], -1), *self._dense)
 
     def _channels(self, crop: np.ndarray) -> np.ndarray:
         binding = crop[..., None] - 1
         if not self._settings.pattern_channel:
             return binding
-        hottest = np.sort(binding, axis=None)[-math.ceil(HOTTEST_SHARE * binding.size) :]
+        count = math.ceil(HOTTEST_SHARE * binding.size)
+        hottest = np.sort(binding, axis=None)[-count:]
         level = (max(float(hottest.mean()), 0) + LEVEL_OFFSET) / USUAL_LEVEL
         return np.concatenate([binding, binding / level], axis=-1)
 
@@ -81,5 +100,6 @@ def _convolved(maps: np.ndarray, stride: int, matrix: np.ndarray, offset: np.nda
 
 
 def _activated(inputs: np.ndarray, matrix: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    outputs = inputs @ matrix + offset
-    return np.maximum(outputs, _LEAK * outputs)
+    outputs = inputs @ matrix
+    outputs += offset
+    return np.maximum(outputs, _LEAK * outputs, out=outputs)

@@ -1,7 +1,6 @@
 """A scan's report as three DICOM objects in its study: a picture, numbers and a PDF."""
 
 import io
-import logging
 from datetime import datetime
 from typing import Any
 
@@ -16,8 +15,6 @@ from spectgrade.readers.scan_files import ScanFile
 from spectgrade.reports.printed_page import PrintedPage
 from spectgrade.reports.scan_report import ScanReport
 from spectgrade.version import __version__
-
-log = logging.getLogger(__name__)
 
 _SERIES_NUMBERS = {"picture": 9001, "numbers": 9002, "PDF": 9003}
 _PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
@@ -34,7 +31,6 @@ def result_objects(
     """The three files' contents, or none if the scan's header is beyond reading."""
     source = Source.read(file.files, file.digest())
     if source is None:
-        log.warning("%s gets no DICOM objects, since its header cannot be read.", file.name)
         return []
     # highdicom refuses invalid values, so it builds on a blank study, which is then filled in.
     uid = _result_uid(report, source, grader)

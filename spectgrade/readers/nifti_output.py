@@ -1,9 +1,9 @@
 """NIfTI images that keep what is known of a scan's origin and sides."""
 
-import gzip
 from pathlib import Path
 
 import nibabel as nib
+from isal import igzip
 
 from spectgrade.geometry.volume import Volume
 from spectgrade.readers.nifti import ORIGIN_MARKS, SIDES_UNKNOWN_MARK
@@ -25,5 +25,9 @@ def nifti_image(volume: Volume, header: Header, *, in_mni: bool) -> nib.Nifti1Im
 
 
 def write_nifti(path: Path, image: nib.Nifti1Image) -> None:
-    """Gzipped. The same image always gives the same bytes."""
-    write_bytes(path, gzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+    write_bytes(path, gzipped(image))
+
+
+def gzipped(image: nib.Nifti1Image) -> bytes:
+    """The same image always gives the same bytes."""
+    return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)

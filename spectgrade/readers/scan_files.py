@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +28,10 @@ class ScanFile:
     """Why it will be refused, if that is known without reading its voxels."""
     series: str = ""
     identity: Identity = field(default_factory=Identity)
+
+    def absolute(self) -> "ScanFile":
+        """For a worker, whose current folder may be another."""
+        return replace(self, files=tuple(path.absolute() for path in self.files))
 
     def stamp(self) -> list[object]:
         """Changes when the files do, without reading them."""

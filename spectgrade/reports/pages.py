@@ -13,8 +13,11 @@ from spectgrade.version import __version__
 
 
 def write_page(path: Path, template: str, **content: object) -> None:
-    page = _environment().get_template(template).render(content)
-    write_bytes(path, page.encode(errors="backslashreplace"))
+    write_bytes(path, render_page(template, **content))
+
+
+def render_page(template: str, **content: object) -> bytes:
+    return _environment().get_template(template).render(content).encode(errors="backslashreplace")
 
 
 def data_uri(content: bytes, media_type: str) -> str:

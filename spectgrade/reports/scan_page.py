@@ -1,6 +1,5 @@
 """A scan's report as a web page."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from spectgrade.geometry.atlas import reference_region
 from spectgrade.measurement.scan import Scan
 from spectgrade.reports import brain_images
 from spectgrade.reports.entry import Entry
-from spectgrade.reports.pages import write_page
+from spectgrade.reports.pages import render_page
 from spectgrade.reports.scan_report import ScanReport
 from spectgrade.reports.views import CORONAL, SAGITTAL, SLAB, View
 
@@ -18,12 +17,12 @@ _VIEWER_MM = range(-24, 41, 4)
 _FULL_SALIENCY = {"occlusion": 1.0, "grad-cam": 1e-9}
 
 
-def write_scan_page(
-    path: Path, report: ScanReport, entry: Entry, saliency: tuple[str, np.ndarray] | None = None
-) -> None:
+def scan_page(
+    report: ScanReport, entry: Entry, saliency: tuple[str, np.ndarray] | None = None
+) -> bytes:
     pictures = _pictures(report.scan, saliency) if isinstance(report.scan, Scan) else None
     content = {"report": report, "result": report.result, "model": report.manifest}
-    write_page(path, "scan.html", entry=entry, pictures=pictures, **content)
+    return render_page("scan.html", entry=entry, pictures=pictures, **content)
 
 
 def _pictures(scan: Scan, saliency: tuple[str, np.ndarray] | None) -> dict[str, Any]:

@@ -8,11 +8,13 @@ import numpy as np
 
 from spectgrade.readers.nifti_output import nifti_image, write_nifti
 from spectgrade.readers.record import Header
+from spectgrade.running.local import Cost
+from spectgrade.running.runner import Runner
 from spectgrade.simulation.cameras import Camera
 from spectgrade.simulation.disease import draw_patients, further_readings
 from spectgrade.simulation.examination import visit
 from spectgrade.storage.csv_output import write_csv
-from spectgrade.tasks import Progress, map_in_threads, silent
+from spectgrade.tasks import Progress, silent
 
 
 def cohort_files(scans: int, seed: int) -> list[str]:
@@ -58,7 +60,8 @@ def write_cohort(
             "pattern": patient.pattern,
         }
 
-    rows = list(map_in_threads(write_scan, range(len(patients)), "Simulating scans", progress))
+    numbers, cost = range(len(patients)), Cost(seconds=0.2, in_this_process=True)
+    rows = list(Runner().map(write_scan, numbers, cost, "Simulating scans", progress))
     if readers > 1:
         others = further_readings(patients, readers, np.random.default_rng([seed, 0, 1]))
         for row, patient, grades in zip(rows, patients, others.tolist(), strict=True):

@@ -1,22 +1,19 @@
 """Training one network per fold: together the ensemble, apart an honest evaluation."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-import torch
 from scipy import stats
 
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.config import Config
 from spectgrade.model.calibration import Calibration
-from spectgrade.model.ensemble import in_chunks, log_probabilities, network_from, weights_of
 from spectgrade.model.grading import grade_from_scores
-from spectgrade.model.level import levelled, mean_normal_crop
+from spectgrade.model.level import mean_normal_crop
 from spectgrade.model.manifest import (
     Manifest,
     add_fingerprint,
@@ -26,33 +23,48 @@ from spectgrade.model.manifest import (
 )
 from spectgrade.model.profiles import Footing, Profile
 from spectgrade.model.results import ScanResult
-from spectgrade.model.saliency import saliency_map
-from spectgrade.networks.grader import Grader
+from spectgrade.networks.device import choose_device
 from spectgrade.ordinal.roc import expected_grade
+from spectgrade.running.runner import Runner
 from spectgrade.storage.files import fingerprint, write_bytes, write_json
 from spectgrade.tasks import Progress
-from spectgrade.training.fitting import fit_network
-from spectgrade.training.history import History
+from spectgrade.training.fitting import fitting_cost
+from spectgrade.training.fold_work import FoldWork, HeldOut
 from spectgrade.training.samples import Samples
 from spectgrade.training.sites import fit_profiles, site_names
 
 _MAPPED_PER_GRADE = 12
 _CHANCE_LEVEL = 0.01
+_TRAINING = "Training folds"
 
 
-@dataclass(frozen=True)
 class CrossValidation:
-    cohort: Cohort
-    fold_of: np.ndarray
-    config: Config
-    folder: Path
-    device: torch.device
+    def __init__(
+        self, cohort: Cohort, fold_of: np.ndarray, config: Config, folder: Path, device: str
+    ) -> None:
+        self.cohort, self.fold_of, self.config, self.folder = cohort, fold_of, config, folder
+        gains = [[profile.gain for profile in profiles] for profiles in self._profiles]
+        mapped = np.concatenate(self._mapped_rows)
+        self._work = FoldWork(
+            Samples.of(cohort), fold_of, gains, self._normal_crop, mapped, config, device
+        )
+        self._held_out: list[HeldOut] = []
 
-    def train(self, progress: Progress) -> None:
+    def train(self, runner: Runner, progress: Progress) -> None:
         """Folds whose weights are in the folder already are kept."""
-        for fold in self._folds:
-            if not weights_path(self.folder, fold).exists():
-                self._train_fold(fold, progress)
+        work, folds = self._work, self._folds
+        device = choose_device("cpu" if runner.scheduler else work.device)
+        cost = fitting_cost(work.samples, self.config, device)
+        waiting = [fold for fold in folds if not weights_path(self.folder, fold).exists()]
+        kept = len(folds) - len(waiting)
+        progress(_TRAINING, kept, len(folds))
+        trained = runner.as_finished(work.train, waiting, cost)
+        for done, (index, (weights, history)) in enumerate(trained, kept + 1):
+            write_json(self._history_path(waiting[index]), history)
+            write_bytes(weights_path(self.folder, waiting[index]), weights)
+            progress(_TRAINING, done, len(folds))
+        networks, cost = list(enumerate(self._weights)), replace(cost, seconds=cost.seconds / 4)
+        self._held_out = list(runner.map(work.examine, networks, cost, "Testing folds", progress))
         write_bytes(normal_path(self.folder), safetensors.numpy.save({"crop": self._normal_crop}))
 
     def files(self) -> list[str]:
@@ -99,41 +111,16 @@ class CrossValidation:
 
     def saliency_by_grade(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each grade's mean crop and mean out-of-fold occlusion map, over a sample of its scans."""
-        rng, means = np.random.default_rng(self.config.training.seed), []
-        for grade in range(len(self.cohort.scale)):
-            sample = rng.permutation(np.flatnonzero(self.cohort.ranks == grade))[:_MAPPED_PER_GRADE]
-            crops = np.stack([self._held_out_crop(row) for row in sample])
-            maps = [
-                saliency_map("occlusion", [self._networks[fold]], crop, self._normal_crop)
-                for crop, fold in zip(crops, self.fold_of[sample], strict=True)
-            ]
-            means.append((crops.mean(axis=0), np.mean(maps, axis=0)))
+        maps = {row: one for fold in self._held_out for row, one in fold.maps.items()}
+        means = []
+        for rows in self._mapped_rows:
+            crops = [self._work.crops(np.array([row]), self.fold_of[row])[0] for row in rows]
+            means.append((np.mean(crops, axis=0), np.mean([maps[row] for row in rows], axis=0)))
         return means
 
     def held_out_features(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """What one fold's head sees of the scans that it was not trained on, and their ranks."""
-        rows, network = np.flatnonzero(self.fold_of == fold), self._networks[fold]
-        features = in_chunks(network, network.features, self._crops(rows, fold))
-        return features.cpu().numpy(), self.cohort.ranks[rows]
-
-    def _train_fold(self, fold: int, progress: Progress) -> None:
-        kept, held = (np.flatnonzero(part) for part in (self.fold_of != fold, self.fold_of == fold))
-        history = History(self._crops(held, fold), self.cohort.ranks[held])
-
-        def on_step(network: Grader, loss: float, step: int, steps: int) -> None:
-            history.record(network, loss, step, steps)
-            progress(f"Training fold {fold + 1} of {len(self._folds)}", step, steps)
-
-        network = fit_network(
-            replace(Samples.of(self.cohort, kept), crops=self._crops(kept, fold)),
-            self.config,
-            self.device,
-            # A stream of its own, so that a resumed run equals an unbroken one.
-            np.random.default_rng([self.config.training.seed, fold + 1]),
-            on_step,
-        )
-        write_json(self._history_path(fold), history.points)
-        write_bytes(weights_path(self.folder, fold), weights_of(network))
+        return self._held_out[fold].features, self.cohort.ranks[self.fold_of == fold]
 
     def _beats_chance(self) -> bool:
         """Whether the out-of-fold scores rise with the labels, over one scan per patient."""
@@ -159,13 +146,14 @@ class CrossValidation:
     def _history_path(self, fold: int) -> Path:
         return self.folder / "evaluation" / "curves" / f"fold-{fold + 1}.json"
 
-    def _crops(self, rows: np.ndarray, fold: int) -> np.ndarray:
-        """At the level that this fold's training scans give each site."""
-        scans, profiles = self.cohort.scans, self._profiles[fold]
-        return np.stack([levelled(scans[row].crop, profiles[row].gain) for row in rows])
-
-    def _held_out_crop(self, row: int) -> np.ndarray:
-        return self._crops(np.array([row]), self.fold_of[row])[0]
+    @cached_property
+    def _mapped_rows(self) -> list[np.ndarray]:
+        """For each grade."""
+        rng = np.random.default_rng(self.config.training.seed)
+        return [
+            rng.permutation(np.flatnonzero(self.cohort.ranks == grade))[:_MAPPED_PER_GRADE]
+            for grade in range(len(self.cohort.scale))
+        ]
 
     @cached_property
     def _profiles(self) -> list[list[Profile]]:
@@ -187,20 +175,16 @@ class CrossValidation:
         return [weights_path(self.folder, fold).read_bytes() for fold in self._folds]
 
     @cached_property
-    def _networks(self) -> list[Grader]:
-        n_grades = len(self.cohort.scale)
-        return [network_from(one, self.config, n_grades, self.device) for one in self._weights]
-
-    @cached_property
     def _log_q(self) -> np.ndarray:
         """What each scan's own fold's network, which never saw it, makes of it."""
-        return self._out_of_fold(map(self._held_out_crop, range(len(self.fold_of))))
+        return self._by_row([fold.log_q for fold in self._held_out])
 
     @property
     def _unlevelled_log_q(self) -> np.ndarray:
-        """The same, as if its site were unknown."""
-        return self._out_of_fold(scan.crop for scan in self.cohort.scans)
+        return self._by_row([fold.unlevelled_log_q for fold in self._held_out])
 
-    def _out_of_fold(self, crops: Iterable[np.ndarray]) -> np.ndarray:
-        pairs = zip(crops, self.fold_of, strict=True)
-        return np.array([log_probabilities([self._networks[fold]], crop) for crop, fold in pairs])
+    def _by_row(self, by_fold: list[np.ndarray]) -> np.ndarray:
+        values = np.empty((len(self.fold_of), len(self.cohort.scale)))
+        for fold, own in enumerate(by_fold):
+            values[self.fold_of == fold] = own
+        return values

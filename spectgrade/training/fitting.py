@@ -11,8 +11,9 @@ from torch.optim.swa_utils import update_bn
 from spectgrade.config import Config
 from spectgrade.errors import SpectgradeError
 from spectgrade.model.ensemble import in_chunks
-from spectgrade.networks.device import repeatable_kernels
+from spectgrade.networks.device import repeatably_on
 from spectgrade.networks.grader import Grader
+from spectgrade.running.local import Cost
 from spectgrade.training.augmentation import augment
 from spectgrade.training.batches import BLENDING, REBALANCING, BatchSource, balancing_weights
 from spectgrade.training.crop_batches import CropBatches
@@ -25,6 +26,19 @@ OnStep = Callable[[Grader, float, int, int], None]
 
 _VALIDATION_SHARE = 0.1
 _SCANS_FOR_STATISTICS = 128
+_SECONDS_PER_VOXEL = 1e-7
+# Of the crops: as they come, levelled, side-matched and smoothed. Of a batch: its activations.
+_COPIES_OF_CROPS, _COPIES_OF_BATCH = 6, 60
+
+
+def fitting_cost(samples: Samples, config: Config, device: torch.device) -> Cost:
+    batch_voxels = config.training.batch_size * samples.crops[0].size
+    return Cost(
+        seconds=step_count(config.training, len(samples.ranks)) * batch_voxels * _SECONDS_PER_VOXEL,
+        memory=_COPIES_OF_CROPS * samples.crops.nbytes + _COPIES_OF_BATCH * 4 * batch_voxels,
+        long=True,
+        in_this_process=device.type == "cuda",  # Each process would open a context on the GPU.
+    )
 
 
 def fit_network(
@@ -36,7 +50,7 @@ def fit_network(
 ) -> Grader:
     """Rebalancing on features trains everything on the scans as they are, then a new dense part."""
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), repeatable_kernels():
+    with repeatably_on(device), torch.random.fork_rng(gpus):
         seed = int(rng.integers(2**63))
         torch.manual_seed(seed)
         validation = None

@@ -14,7 +14,7 @@ from spectgrade.cohort.label import site_key
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.cohort.labels import NoLabelsError
 from spectgrade.errors import first_few
-from spectgrade.measurement.pipeline import load_all
+from spectgrade.measurement.loading import load_all
 from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.model.manifest import (
     CARD_NAME,
@@ -136,7 +136,7 @@ def _load_unlabelled(
 ) -> tuple[list[Scan], int]:
     """Also how many were refused."""
     requests = [Request(file, source.convention) for file in find_scans([source.folder]).scans]
-    loaded = list(load_all(requests, parent.config.preprocessing, "Reading scans", progress))
+    loaded = load_all(requests, parent.config.preprocessing, source.runner, progress)
     refusals = [
         Finding(one.name, "refused", one.reason) for one in loaded if isinstance(one, Refusal)
     ]

@@ -2,51 +2,29 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
-from datetime import date
+from dataclasses import asdict, astuple, replace
 from itertools import count
 from pathlib import Path
 
 from spectgrade.cohort.findings import Finding
 from spectgrade.errors import SpectgradeError
-from spectgrade.measurement.pipeline import explain_failure, load_all
-from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.model.results import ScanResult, grade_count, write_grades
 from spectgrade.readers.scan_files import ScanFile
-from spectgrade.reports.brain_images import thumbnail
 from spectgrade.reports.entry import Entry, patient_page
 from spectgrade.reports.follow_up import write_patient_pages
 from spectgrade.reports.worklist import write_worklist
+from spectgrade.running.runner import Runner
 from spectgrade.storage.csv_output import write_csv
-from spectgrade.storage.files import distinct_stems, fingerprint
+from spectgrade.storage.files import distinct_stems, fingerprint, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress
 from spectgrade.workflows import format_1_batch
 from spectgrade.workflows.judge import Judge
 from spectgrade.workflows.ledger import Ledger, Line
-from spectgrade.workflows.scan_outputs import Extras, write_scan_outputs
+from spectgrade.workflows.scan_outputs import Extras
+from spectgrade.workflows.scan_work import Finished, Job, ScanWork
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Job:
-    request: Request
-    file: ScanFile
-    patient: str
-    date: str
-
-    def renamed(self, name: str) -> "Job":
-        file = replace(self.file, name=name)
-        return replace(self, file=file, request=replace(self.request, source=file))
-
-    @property
-    def place(self) -> str:
-        return fingerprint([str(self.file.path.resolve()), self.file.series])
-
-    @property
-    def stamp(self) -> str:
-        return fingerprint(self.file.stamp()[1:])
 
 
 def owned_entries(judge: Judge, extras: Extras) -> list[str]:
@@ -63,27 +41,32 @@ class BatchFolder:
         self._output, self._folder, self._judge, self._extras = output, output.path, judge, extras
 
     def run(
-        self, jobs: Sequence[Job], skipped: Sequence[Finding], call: object, progress: Progress
+        self,
+        jobs: Sequence[Job],
+        skipped: Sequence[Finding],
+        call: object,
+        runner: Runner,
+        progress: Progress,
     ) -> list[ScanResult]:
         """The results of `jobs`. When appending, the folder keeps its other scans."""
         earlier = self.earlier_lines() if self._output.appending else {}
         jobs = _named_apart(jobs, earlier)
         kept_stems = {name: line.entry.stem for name, line in earlier.items()}
         stems = distinct_stems([job.file.name for job in jobs], kept_stems)
-        self._output.begin(call, self._files(jobs, stems, bool(skipped)))
+        jobs = [replace(job, stem=stems[job.file.name]) for job in jobs]
+        self._output.begin(call, self._files(jobs, bool(skipped)))
         ledger = Ledger(self._folder / _ledger_name(self._judge))
         for name in [name for name in earlier if name not in ledger.lines]:
             ledger.add(earlier[name])
-        self._take_over_format_1_journal(ledger, jobs, stems)
+        self._take_over_format_1_journal(ledger, jobs)
         waiting = [job for job in jobs if not self._is_current(job, ledger)]
-        judge, requests = self._judge, [job.request for job in waiting]
-        draws = bool(self._extras.folders)
-        loaded = load_all(requests, judge.method, judge.stage, progress, keep_uptake=draws)
         # Stamped before they are read, so that a file that is still growing counts as changed.
         stamps = [job.stamp for job in waiting]
-        for job, stamp, scan in zip(waiting, stamps, loaded, strict=True):
-            entry = self._entry(job, scan, stems[job.file.name])
-            ledger.add(Line(entry, job.place, stamp, self._options(job), judge.fingerprint))
+        finished = ScanWork(self._judge, self._extras).on_all(waiting, runner, progress)
+        for one, job, stamp in zip(finished, waiting, stamps, strict=True):
+            self._write_files(one)
+            options, grader = self._options(job), self._judge.fingerprint
+            ledger.add(Line(one.entry, job.place, stamp, options, grader))
         current = {job.file.name: ledger.lines[job.file.name].entry for job in jobs}
         others = [line.entry for name, line in ledger.lines.items() if name not in current]
         self._write_overviews([*others, *current.values()], list(current.values()), skipped)
@@ -105,27 +88,25 @@ class BatchFolder:
                 )
         return lines
 
-    def _take_over_format_1_journal(
-        self, ledger: Ledger, jobs: Sequence[Job], stems: dict[str, str]
-    ) -> None:
+    def _take_over_format_1_journal(self, ledger: Ledger, jobs: Sequence[Job]) -> None:
         """The call is known to be the same, so its finished rows are current."""
         finished = {
             entry.result.scan: entry for entry in format_1_batch.unfinished_entries(self._folder)
         }
         for job in jobs:
             if (entry := finished.get(job.file.name)) and not self._output.appending:
-                entry = replace(entry, stem=stems[job.file.name], digest=job.file.digest())
+                entry = replace(entry, stem=job.stem, digest=job.file.digest())
                 ledger.add(Line(entry, job.place, job.stamp, self._options(job)))
         if finished:
             (self._folder / format_1_batch.JOURNAL_NAME).unlink()
 
-    def _files(self, jobs: Sequence[Job], stems: dict[str, str], any_skipped: bool) -> list[str]:
+    def _files(self, jobs: Sequence[Job], any_skipped: bool) -> list[str]:
         files = [f"{self._judge.table}.csv", _ledger_name(self._judge)]
         if any_skipped:
             files.append("skipped.csv")
         if self._extras.reports:
             files += ["index.html", *{patient_page(job.patient) for job in jobs if job.patient}]
-        return files + [name for job in jobs for name in self._extras.files(stems[job.file.name])]
+        return files + [name for job in jobs for name in self._extras.files(job.stem)]
 
     def _options(self, job: Job) -> str:
         request = job.request
@@ -142,36 +123,14 @@ class BatchFolder:
             ledger.add(replace(line, place=job.place, stamp=job.stamp))  # Only moved or touched.
         return True
 
-    def _entry(self, job: Job, scan: Scan | Refusal, stem: str) -> Entry:
-        result = self._judge.result(scan)
-        if result.status == "refused":
-            scan = Refusal(scan.name, result.reason, scan.header)
-        entry = Entry(
-            result,
-            origin=scan.header.origin,
-            stem=stem,
-            digest=job.file.digest(),
-            patient=job.patient,
-            site=job.request.site,
-            day=date.fromisoformat(job.date).toordinal() if job.date else None,
-            sides_known=scan.header.sides_known,
-        )
+    def _write_files(self, scan: Finished) -> None:
         if self._output.appending:  # Or a scan that is now refused would keep its old volume.
-            for name in self._extras.files(stem):
+            for name in self._extras.files(scan.entry.stem):
                 (self._folder / name).unlink(missing_ok=True)
-        try:
-            write_scan_outputs(self._folder, entry, scan, job.file, self._judge, self._extras)
-            if self._extras.reports and isinstance(scan, Scan):
-                return replace(entry, thumbnail=thumbnail(scan.uptake))
-        except SpectgradeError:  # Such as a full disk, which is no fault of this scan.
-            raise
-        except Exception as error:
-            if isinstance(scan, Scan):
-                return self._entry(
-                    job, Refusal(scan.name, explain_failure(error), scan.header), stem
-                )
-            log.warning("%s: its files are incomplete. %s", scan.name, explain_failure(error))
-        return entry
+        for name, content in scan.files.items():
+            write_bytes(self._folder / name, content)
+        if scan.warning:
+            log.warning("%s", scan.warning)
 
     def _write_overviews(
         self, entries: list[Entry], current: list[Entry], skipped: Sequence[Finding]

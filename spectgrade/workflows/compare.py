@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -14,23 +15,26 @@ from spectgrade.cohort.feature_table import read_feature_table
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.comparison.material import Material, folds_by_repeat, six_ratios
 from spectgrade.comparison.plan import Classical, Plan, load_plan
-from spectgrade.comparison.runners import run_locally, run_on_dask
 from spectgrade.comparison.standings import METRICS, Outcomes, Standings, fold_amae, rank_methods
-from spectgrade.comparison.task import Task
+from spectgrade.comparison.task import Task, run_task
 from spectgrade.config import Config, Preprocessing
 from spectgrade.errors import SpectgradeError
-from spectgrade.networks.device import choose_device
+from spectgrade.networks.device import check_device_name, choose_device
 from spectgrade.reports.comparison_figure import draw_overlaid_rocs
 from spectgrade.reports.figures import render
 from spectgrade.reports.pages import data_uri, write_page
+from spectgrade.running.local import Cost
+from spectgrade.running.runner import Runner
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, distinct_stems, fingerprint, with_nulls, write_json
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, silent
+from spectgrade.training.fitting import fitting_cost
 from spectgrade.training.samples import Samples
 
 log = logging.getLogger(__name__)
 
+_CLASSICAL_COST = Cost(seconds=0.5, long=True)
 _FILES = ("results.csv", "tasks.csv", "pairs.csv", "report.html")
 _RESULT_COLUMNS = (
     "method",
@@ -72,7 +76,7 @@ def compare(
         config: A comparison preset or TOML file: "quick" for scans and "classical" for a table.
         settings: Changes such as `{"comparison.repeats": 3}`. Other keys go to every network.
         scheduler: The address of a Dask scheduler, to run the tasks there.
-        jobs: How many tasks to run at once on this machine. By default, one per core.
+        jobs: How many processes to use on this machine. By default, as many as help.
 
     >>> brief = {"comparison.folds": 2}
     >>> summary = spectgrade.compare("scans", "comparison", settings=brief, jobs=1)
@@ -81,16 +85,15 @@ def compare(
     """
     is_table = Path(data).is_file()
     plan = load_plan(config or ("classical" if is_table else "quick"), settings or {})
-    if jobs is not None and jobs < 1:
-        raise SpectgradeError(f"--jobs must be 1 or more; found {jobs}.")
-    if not scheduler:
-        choose_device(device)
+    runner = Runner.checked(scheduler, jobs)
+    check_device_name(device)
+    own_device = choose_device("cpu" if scheduler else device)
     owned, inputs = (*_FILES, "tasks"), (data, labels, config)
     with OutputFolder(out, "compare", owned, overwrite=overwrite, inputs=inputs) as folder:
         if is_table:
             material = _from_table(Path(data), scale, plan)
         else:
-            source = LabelledFolder.open(data, labels, scale, convention)
+            source = LabelledFolder.open(data, labels, scale, convention, runner=runner.here)
             material = _from_scans(source, plan, progress)
         splits = folds_by_repeat(material, plan.design)
         tasks = [
@@ -103,7 +106,13 @@ def compare(
         files = [*_FILES, *(_task_file(task, stems) for task in tasks)]
         folder.begin(_call(material, splits, plan), files)
 
-        outcomes = _run(tasks, material, folder.path, stems, scheduler, jobs, progress)
+        costs = [
+            fitting_cost(material.samples[method.preprocessing], method, own_device)
+            for method in plan.methods.values()
+            if isinstance(method, Config)
+        ]
+        cost = max([_CLASSICAL_COST, *costs], key=lambda one: one.memory)
+        outcomes = _run(tasks, material, folder.path, stems, runner, cost, progress)
         standings = rank_methods(
             outcomes, material, plan.design.seed, by_site=plan.design.split == "site"
         )
@@ -171,8 +180,8 @@ def _run(
     material: Material,
     folder: Path,
     stems: Mapping[str, str],
-    scheduler: str | None,
-    processes: int | None,
+    runner: Runner,
+    cost: Cost,
     progress: Progress,
 ) -> Outcomes:
     def path(task: Task) -> Path:
@@ -185,17 +194,11 @@ def _run(
     table = Samples(
         material.features, no_sides, material.ranks, material.patients, len(material.scale)
     )
-
-    def samples_for(task: Task) -> Samples:
-        if isinstance(task.method, Classical):
-            return table
-        return material.samples[task.method.preprocessing]
-
-    jobs = [(task, samples_for(task)) for task in tasks if path(task) not in done]
+    waiting = [task for task in tasks if path(task) not in done]
+    job = partial(run_task, table=table, scans=material.samples)
     progress("Running tasks", len(done), len(tasks))
-    for task, outcome in (
-        run_on_dask(jobs, scheduler) if scheduler else run_locally(jobs, processes)
-    ):
+    for index, outcome in runner.as_finished(job, waiting, cost):
+        task = waiting[index]
         if "error" in outcome:
             log.warning("%s, fold %d, failed: %s", task.name, task.fold + 1, outcome["error"])
         else:

@@ -6,7 +6,9 @@ from typing import Any
 
 from spectgrade.model.footing import check_site
 from spectgrade.model.results import ScanResult
+from spectgrade.model.saliency import check_method
 from spectgrade.model.stored import StoredModel
+from spectgrade.running.runner import Runner
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent
 from spectgrade.workflows.scan_batch import ScanBatch
@@ -33,6 +35,8 @@ def grade(
     alignment: str = "auto",
     nudges: StrPath | None = None,
     device: str = "auto",
+    scheduler: str | None = None,
+    jobs: int | None = None,
     append: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -58,21 +62,24 @@ def grade(
         convention: "radiological" or "neurological", for files that do not record their sides.
         alignment: "auto", or "as-given" to trust the files' MNI space.
         nudges: A table of corrections to the alignment per scan, in mm and degrees.
+        scheduler: The address of a Dask scheduler whose workers can read the scans.
+        jobs: How many processes to use on this machine. By default, as many as help.
 
     >>> results = spectgrade.grade("model", "scans", "grades")
     >>> len(results), results[0].scan
     (28, 'scans/sim3-0001.nii.gz')
     """
     if reports:
-        from spectgrade.model.saliency import check_method  # It brings torch and MONAI.
-
         check_method(saliency)
-    stored = StoredModel(model, device, settings)
+    stored = StoredModel(model, device, settings, runs_elsewhere=bool(scheduler))
     check_site(stored.manifest, site or "")
     for note in filter(None, [stored.manifest.chance_warning, *stored.operating_points]):
         log.warning("%s", note)
+    runner = Runner.checked(scheduler, jobs)
     batch = ScanBatch.find(
         scans, ages=ages, site=site, convention=convention, alignment=alignment, nudges=nudges
     )
     extras = Extras(reports, save_aligned, saliency, show_names, pdf, dicom)
-    return batch.run(stored, out, extras, overwrite=overwrite, append=append, progress=progress)
+    return batch.run(
+        stored, out, extras, runner=runner, overwrite=overwrite, append=append, progress=progress
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from spectgrade.model.results import ScanResult
+from spectgrade.running.runner import Runner
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent
 from spectgrade.workflows.scan_batch import ScanBatch
@@ -22,6 +23,8 @@ def measure(
     convention: str | None = None,
     alignment: str = "auto",
     nudges: StrPath | None = None,
+    scheduler: str | None = None,
+    jobs: int | None = None,
     append: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -35,8 +38,11 @@ def measure(
     >>> result.status, result.sbr["putamen_left"] < result.sbr["putamen_right"]
     ('measured', True)
     """
+    runner = Runner.checked(scheduler, jobs)
     batch = ScanBatch.find(
         scans, ages=ages, convention=convention, alignment=alignment, nudges=nudges
     )
     extras = Extras(reports, save_aligned, "", show_names, pdf, dicom)
-    return batch.run(None, out, extras, overwrite=overwrite, append=append, progress=progress)
+    return batch.run(
+        None, out, extras, runner=runner, overwrite=overwrite, append=append, progress=progress
+    )

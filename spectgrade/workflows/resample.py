@@ -1,6 +1,7 @@
 """`spectgrade resample`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -19,15 +20,18 @@ from spectgrade.readers.nifti_output import nifti_image, write_nifti
 from spectgrade.readers.record import Header
 from spectgrade.reports.figures import render
 from spectgrade.reports.graph_figure import draw_graph
+from spectgrade.running.local import Cost
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
-from spectgrade.tasks import Progress, check_seed, map_in_threads, silent
+from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.pairing import pairing_features, scan_graph
 from spectgrade.training.samples import Samples
 
 _OUTPUTS = ("synthetic", "labels.csv", "graph.png")
 _COLUMNS = ("filename", "grade", "origin", "parent_a", "parent_b", "delta", "parent_b_mirrored")
+# Blends come grade by grade, and share their parents. Each takes 3.6 MB.
+_PARENTS_KEPT = 160
 
 
 class ResampleCounts(TypedDict):
@@ -90,10 +94,15 @@ def resample(
         call = [cohort.fingerprint, config.model_dump(mode="json"), seed]
         folder.begin(call, [*names, "labels.csv", "graph.png"])
 
-        def write(index: int) -> dict[str, object]:
-            return _write_blend(folder.path, names[index], cohort, *recipes[index])
+        @lru_cache(_PARENTS_KEPT)
+        def volume_of(row: int) -> np.ndarray:
+            return np.nan_to_num(restore_uptake(cohort.scans[row]).uptake)
 
-        rows = list(map_in_threads(write, range(len(recipes)), "Blending scans", progress))
+        def write(index: int) -> dict[str, object]:
+            return _write_blend(folder.path, names[index], cohort, volume_of, *recipes[index])
+
+        cost = Cost(seconds=0.05, in_this_process=True)
+        rows = list(source.runner.map(write, range(len(names)), cost, "Blending scans", progress))
         write_csv(folder.path / "labels.csv", _COLUMNS, rows)
         figure = draw_graph(graph, features, blends, cohort.scale.names, simulated=cohort.simulated)
         write_bytes(folder.path / "graph.png", render(figure, "png"))
@@ -107,10 +116,16 @@ def resample(
 
 
 def _write_blend(
-    folder: Path, name: str, cohort: Cohort, anchor: int, partner: int, delta: float
+    folder: Path,
+    name: str,
+    cohort: Cohort,
+    volume_of: Callable[[int], np.ndarray],
+    anchor: int,
+    partner: int,
+    delta: float,
 ) -> dict[str, object]:
     first, second = cohort.scans[anchor], cohort.scans[partner]
-    start, end = (np.nan_to_num(restore_uptake(parent).uptake) for parent in (first, second))
+    start, end = volume_of(anchor), volume_of(partner)
     # The anchor keeps its sides, and the partner's worse side is turned to match.
     opposite = first.left_is_worse != second.left_is_worse
     volume = Volume(blend(start, mirrored(end) if opposite else end, delta), MNI_AFFINE)

@@ -14,7 +14,6 @@ from spectgrade.cohort.patients import patient_of
 from spectgrade.cohort.sessions import scan_dates
 from spectgrade.cohort.steering import Steering
 from spectgrade.errors import SpectgradeError
-from spectgrade.measurement.pipeline import load_all
 from spectgrade.measurement.scan import Request
 from spectgrade.model.manifest import read_stored_manifest
 from spectgrade.model.results import ScanResult
@@ -22,12 +21,14 @@ from spectgrade.model.stored import StoredModel
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.laterality import parse_convention
 from spectgrade.readers.scan_files import ScanFile
+from spectgrade.running.runner import Runner
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.output import OutputFolder, read_record
 from spectgrade.tasks import Progress, silent
-from spectgrade.workflows.batch_folder import BatchFolder, Job, owned_entries
+from spectgrade.workflows.batch_folder import BatchFolder, owned_entries
 from spectgrade.workflows.judge import Judge
 from spectgrade.workflows.scan_outputs import Extras
+from spectgrade.workflows.scan_work import Job, ScanWork
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,9 @@ class ScanBatch:
                 or min(scan_dates([name], {name: file.identity}), default=""),
             )
 
-        return cls([*sources, ages, nudges], list(map(job, found.scans)), skipped)
+        return cls(
+            [*sources, ages, nudges], [job(file.absolute()) for file in found.scans], skipped
+        )
 
     def run(
         self,
@@ -76,19 +79,20 @@ class ScanBatch:
         out: StrPath | None,
         extras: Extras,
         *,
+        runner: Runner | None = None,
         overwrite: bool = False,
         append: bool = False,
         progress: Progress = silent,
     ) -> list[ScanResult]:
         """Without a model, the scans are only measured."""
-        judge = Judge(stored)
+        judge, runner = Judge(stored), runner or Runner()
         if out is None:
             if extras.folders or append:
                 raise SpectgradeError(
                     "reports, save_aligned, pdf, dicom and append need an out folder."
                 )
-            requests = [job.request for job in self.jobs]
-            return list(map(judge.result, load_all(requests, judge.method, judge.stage, progress)))
+            finished = ScanWork(judge, extras).on_all(self.jobs, runner, progress)
+            return [one.entry.result for one in finished]
         if extras.dicom and not any(job.file.kind == "dicom" for job in self.jobs):
             log.warning("No DICOM objects are written, since none of the scans is DICOM.")
         if append and (record := read_record(Path(out), judge.command)):
@@ -101,8 +105,8 @@ class ScanBatch:
             append=append,
             inputs=[stored.folder if stored else None, *self.inputs],
         ) as output:
-            call = self._call(stored, extras)
-            return BatchFolder(output, judge, extras).run(self.jobs, self.skipped, call, progress)
+            folder, call = BatchFolder(output, judge, extras), self._call(stored, extras)
+            return folder.run(self.jobs, self.skipped, call, runner, progress)
 
     def _call(self, stored: StoredModel | None, extras: Extras) -> list[Any]:
         """For a format-1 model, as release 0.1.0 wrote it, so that its runs can be resumed."""

@@ -1,19 +1,19 @@
-"""The files that are written for each scan: its page, its PDF, its DICOM objects and its volume."""
+"""The files that are made for each scan: its page, its PDF, its DICOM objects and its volume."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from spectgrade.measurement.scan import Refusal, Scan
-from spectgrade.readers.nifti_output import write_nifti
+from spectgrade.readers.nifti_output import gzipped
 from spectgrade.readers.scan_files import ScanFile
 from spectgrade.reports.entry import Entry
-from spectgrade.reports.scan_page import write_scan_page
+from spectgrade.reports.scan_page import scan_page
 from spectgrade.reports.scan_report import ScanReport
-from spectgrade.storage.files import write_bytes
 from spectgrade.workflows.judge import Judge
 
 DICOM_KINDS = ("picture", "numbers", "pdf")
+_DRAWING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -59,28 +59,30 @@ def dicom_files(stem: str) -> list[str]:
     return [f"dicom/{stem}.{kind}.dcm" for kind in DICOM_KINDS]
 
 
-def write_scan_outputs(
-    folder: Path, entry: Entry, scan: Scan | Refusal, file: ScanFile, judge: Judge, extras: Extras
-) -> None:
+def scan_outputs(
+    entry: Entry, scan: Scan | Refusal, file: ScanFile, judge: Judge, extras: Extras
+) -> Iterator[tuple[str, bytes]]:
+    """Each file's name in the folder, and its content."""
     if extras.save_aligned and isinstance(scan, Scan):
-        write_nifti(folder / f"aligned/{entry.stem}.nii.gz", scan.image)
+        yield f"aligned/{entry.stem}.nii.gz", gzipped(scan.image)
     report = ScanReport(entry.result, scan, judge.manifest, extras.show_names)
     if extras.reports:
         saliency = None
         if judge.stored and isinstance(scan, Scan):
             saliency = extras.saliency, judge.stored.saliency(scan, extras.saliency)
-        write_scan_page(folder / entry.page, report, entry, saliency)
+        yield entry.page, scan_page(report, entry, saliency)
     as_dicom = extras.dicom and file.kind == "dicom"
     if not (extras.pdf or as_dicom):
         return
     from spectgrade.reports.printed_page import PrintedPage  # Matplotlib is slow to import.
 
-    page = PrintedPage(report)
-    if extras.pdf:
-        write_bytes(folder / f"pdf/{entry.stem}.pdf", page.pdf)
-    if as_dicom:
-        from spectgrade.pacs.objects import result_objects  # So is highdicom.
+    # Matplotlib's settings belong to the process, so its threads take turns.
+    with _DRAWING:
+        page = PrintedPage(report)
+        files = {f"pdf/{entry.stem}.pdf": page.pdf} if extras.pdf else {}
+        if as_dicom:
+            from spectgrade.pacs.objects import result_objects  # So is highdicom.
 
-        objects = result_objects(report, page, file, judge.fingerprint)
-        for name, content in zip(dicom_files(entry.stem), objects, strict=False):
-            write_bytes(folder / name, content)
+            objects = result_objects(report, page, file, judge.fingerprint)
+            files |= zip(dicom_files(entry.stem), objects, strict=False)
+    yield from files.items()

@@ -12,9 +12,10 @@ from spectgrade.cohort.steering import Steering
 from spectgrade.config_files import load_config
 from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.model.manifest import CARD_NAME, MANIFEST_NAME, write_manifest
-from spectgrade.networks.device import choose_device
+from spectgrade.networks.device import check_device_name, choose_device
 from spectgrade.ordinal.frontier import frontier_distribution
 from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.running.runner import Runner
 from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
@@ -40,6 +41,8 @@ def train(
     nudges: StrPath | None = None,
     seed: int | None = None,
     device: str = "auto",
+    scheduler: str | None = None,
+    jobs: int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Metrics:
@@ -56,6 +59,8 @@ def train(
         convention: "radiological" or "neurological", for files that do not record their sides.
         alignment, nudges: As for `grade`.
         seed: Replaces the config's `training.seed`.
+        scheduler: The address of a Dask scheduler, to train the folds there.
+        jobs: How many processes to use on this machine. By default, as many as help.
 
     >>> metrics = spectgrade.train("scans", "new-model", config="quick")
     >>> metrics["out_of_fold"], len(metrics["auc_per_class"])
@@ -64,10 +69,14 @@ def train(
     if seed is not None:
         check_seed(seed)
         settings = {**(settings or {}), "training.seed": seed}
-    recipe, chosen_device = load_config(config, settings), choose_device(device)
+    recipe, runner = load_config(config, settings), Runner.checked(scheduler, jobs)
+    check_device_name(device)
+    if not scheduler:
+        choose_device(device)
     if from_format_1 := not overwrite and format_1_runs.is_unfinished(out):
         recipe = format_1_runs.with_its_defaults(recipe)
-    source = LabelledFolder.open(data, labels, scale, convention, Steering.read(alignment, nudges))
+    steering = Steering.read(alignment, nudges)
+    source = LabelledFolder.open(data, labels, scale, convention, steering, runner.here)
     # Settings that only their users can judge are tried now, not after the scans are read.
     cost_matrix(recipe.grading.costs or None, len(source.scale))
     frontier_distribution(recipe.rebalancing.frontier, recipe.rebalancing.quantiles)
@@ -76,14 +85,14 @@ def train(
         folds = recipe.training.folds
         cohort = source.load_usable(recipe.preprocessing, folds, progress)
         fold_of = assign_folds(cohort.ranks, cohort.patients, folds, recipe.training.seed)
-        run = CrossValidation(cohort, fold_of, recipe, folder.path, chosen_device)
+        run = CrossValidation(cohort, fold_of, recipe, folder.path, device)
         stored = recipe.model_dump(mode="json")
         files = [MANIFEST_NAME, "config.toml", *run.files(), *REPORT_FILES]
         called = format_1_runs.as_it_was_stored(recipe) if from_format_1 else stored
         folder.begin([cohort.fingerprint, cohort.scale.names, called], files)
 
         write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
-        run.train(progress)
+        run.train(runner, progress)
         manifest = run.manifest()
         notes = [
             manifest.interval_note(manifest.calibration),

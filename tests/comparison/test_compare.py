@@ -1,19 +1,14 @@
-import subprocess
-import sys
-from contextlib import ExitStack
-
 import numpy as np
 import pytest
-from distributed import Client
 
 import spectgrade
 from spectgrade import SpectgradeError
-from spectgrade.comparison import runners
 from spectgrade.comparison.material import Material, folds_by_repeat
 from spectgrade.comparison.plan import Design, load_plan
 from spectgrade.comparison.standings import rank_methods
 from spectgrade.comparison.task import Task
 from spectgrade.scale import Scale
+from spectgrade.workflows import compare
 from tests.helpers import TINY, Stop, read_rows, stop_at
 
 BRIEF = TINY | {"comparison.folds": 2}
@@ -45,10 +40,6 @@ def table(tmp_path):
     return {"data": tmp_path / "table.csv", "config": tmp_path / "plan.toml", "jobs": 1}
 
 
-def untimed(summary):
-    return [row | {"seconds_per_task": None} for row in summary["results"]]
-
-
 def test_says_what_is_and_is_not_noise(table, tmp_path):
     summary = spectgrade.compare(out=tmp_path / "out", settings={"comparison.repeats": 2}, **table)
     assert [row["verdict"] for row in summary["results"]] == ["lowest", "within noise", "worse"]
@@ -65,8 +56,13 @@ def test_resumes_and_outlives_a_failing_method(table, tmp_path, monkeypatch):
     with pytest.raises(Stop):
         spectgrade.compare(out=tmp_path / "out", progress=stop_at("Running", 12), **table)
     kept = {path: path.read_bytes() for path in tmp_path.glob("out/tasks/*")}
-    ran, run_task = [], runners.run_task
-    monkeypatch.setattr(runners, "run_task", lambda *job: ran.append(job[0].name) or run_task(*job))
+    ran, run_task = [], compare.run_task
+
+    def noting_its_name(task, **material):
+        ran.append(task.name)
+        return run_task(task, **material)
+
+    monkeypatch.setattr(compare, "run_task", noting_its_name)
     summary = spectgrade.compare(out=tmp_path / "out", **table)
     assert len(kept) == 7
     assert ran == ["Broken"] * 5 + ["SVR"] * 3 + ["Blind"] * 5
@@ -110,43 +106,6 @@ def test_the_larger_presets_run(cohort, tmp_path, monkeypatch, preset, methods):
     settings = BRIEF | small | {"training.min_steps": 1, "network.hidden": 6}
     summary = spectgrade.compare(cohort, tmp_path, config=preset, settings=settings, jobs=1)
     assert len([row for row in summary["results"] if row["verdict"] != "failed"]) == methods
-
-
-def test_dask_gives_the_local_results_though_a_worker_is_killed(cohort, tmp_path):
-    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    # The scheduler writes this once it is ready, so nothing connects to it too early.
-    meeting = tmp_path / "scheduler.json"
-    loopback += ["--scheduler-file", str(meeting)]
-    settings = BRIEF | {"training.min_steps": 20}
-    with ExitStack() as stack:
-
-        def start(*arguments):
-            command = [sys.executable, "-m", "dask", *arguments, *loopback]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-            stack.callback(process.kill)
-            return process
-
-        start("scheduler", "--port", "0")
-        workers = [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
-        with Client(scheduler_file=str(meeting), timeout=120) as client:
-            client.wait_for_workers(2, timeout=120)
-            address = client.scheduler.address
-
-        def kill_one_after_two_tasks(stage, done, total):
-            if stage == "Running tasks" and done == 2:
-                workers[0].kill()
-
-        remote = spectgrade.compare(
-            cohort,
-            tmp_path / "dask",
-            settings=settings,
-            scheduler=address,
-            progress=kill_one_after_two_tasks,
-        )
-        assert [worker.poll() is None for worker in workers] == [False, True]
-    local = spectgrade.compare(cohort, tmp_path / "local", settings=settings)
-    assert "failed" not in {row["verdict"] for row in local["results"]}
-    assert untimed(remote) == untimed(local)
 
 
 def test_repeats_of_a_split_by_site_are_no_new_evidence():

@@ -16,7 +16,7 @@ from spectgrade.measurement import pipeline
 from spectgrade.model.stored import StoredModel
 from spectgrade.readers.record import Identity
 from spectgrade.readers.sources import as_source, read_source
-from spectgrade.workflows import batch_folder
+from spectgrade.workflows import scan_work
 from tests.dicom_files import write_multiframe, write_slices
 from tests.helpers import TINY, as_image, read, save, scans_of
 
@@ -95,7 +95,7 @@ def test_a_wrong_call_raises_and_a_bad_scan_is_refused(model, cohort):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(pipeline, "standardise"), (StoredModel, "log_probabilities"), (batch_folder, "thumbnail")],
+    [(pipeline, "standardise"), (StoredModel, "log_probabilities"), (scan_work, "thumbnail")],
 )
 def test_any_failure_refuses_that_scan_alone(model, cohort, tmp_path, monkeypatch, owner, name):
     original, faults = getattr(owner, name), iter([ZeroDivisionError("odd")])

@@ -1,11 +1,13 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 from spectgrade.config_files import load_config
-from spectgrade.model.saliency import saliency_map
+from spectgrade.model.ensemble import severities
+from spectgrade.model.saliency import occlusion
 from spectgrade.model.stored import StoredModel
 from spectgrade.networks.grader import Grader
 from tests.helpers import measure
@@ -20,6 +22,8 @@ def test_saliency_follows_the_lesion_and_the_weights(model, left_lesion, method)
     left, right = evidence[: len(evidence) // 2], evidence[len(evidence) // 2 + 1 :]
     assert left.max() > right.max()
     assert left.sum() > right.sum()
+    trained._folded = {}  # Or occlusion would keep to the stored weights.
+    np.testing.assert_allclose(trained.saliency(scan, method), evidence, atol=1e-4)
     torch.manual_seed(0)
     for network in trained._networks:
         for parameter in network.parameters():
@@ -44,6 +48,18 @@ def test_occlusion_favours_neither_side_of_other_crops(left_lesion, change):
     crop = measure(left_lesion[0], **change).crop
     torch.manual_seed(0)
     networks, normal = [Grader(config, 4)], np.maximum(crop, crop[::-1])
-    evidence, other = (saliency_map("occlusion", networks, c, normal) for c in (crop, crop[::-1]))
+    evidence, other = (
+        occlusion(partial(severities, networks), one, normal) for one in (crop, crop[::-1])
+    )
     assert evidence.any()
     np.testing.assert_allclose(other[::-1], evidence, atol=1e-3 * evidence.max())
+
+
+def test_occlusion_credits_only_what_moves_the_score():
+    normal = np.ones((23, 18, 13), np.float32)
+    crop = normal.copy()
+    crop[4, 9, 6], crop[18, 9, 6] = 0.25, 0.5
+    evidence = occlusion(lambda crops: -crops[:, 4, 9, 6], crop, normal)
+    assert abs(np.subtract(np.unravel_index(evidence.argmax(), crop.shape), (4, 9, 6))).max() <= 1
+    assert 0.4 < evidence.max() <= 0.75
+    assert not evidence[12:].any()

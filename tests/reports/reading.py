@@ -7,9 +7,10 @@ from spectgrade.geometry.atlas import striatal_regions
 from spectgrade.measurement.scan import Refusal
 from spectgrade.model.results import ScanResult
 from spectgrade.reports.entry import Entry
-from spectgrade.reports.scan_page import write_scan_page
+from spectgrade.reports.scan_page import scan_page
 from spectgrade.reports.scan_report import ScanReport
 from spectgrade.reports.worklist import write_worklist
+from spectgrade.storage.files import write_bytes
 
 # As in Firefox, where each file:// page has a storage of its own.
 STORAGE_PER_PAGE = """for (const name of ["getItem", "setItem", "removeItem"]) {
@@ -49,7 +50,7 @@ def write_folder(folder, entries, manifest, header=None):
     write_worklist(folder / "index.html", entries, manifest)
     for one in entries if header else []:
         report = ScanReport(one.result, Refusal(one.result.scan, "", header), manifest)
-        write_scan_page(folder / one.page, report, one)
+        write_bytes(folder / one.page, scan_page(report, one))
 
 
 def listed(page):

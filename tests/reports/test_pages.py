@@ -12,7 +12,7 @@ import spectgrade
 from spectgrade.model.manifest import read_manifest
 from spectgrade.model.norms import Norms, Trend
 from spectgrade.reports.entry import Entry
-from spectgrade.reports.scan_page import write_scan_page
+from spectgrade.reports.scan_page import scan_page
 from spectgrade.reports.scan_report import ScanReport
 from tests.helpers import scans_of
 
@@ -73,7 +73,7 @@ def test_the_fullest_report_prints_on_one_page(page, model, cohort, tmp_path, ag
     )
     scan, evidence = spectgrade.load_scan(path), np.ones((23, 18, 13))
     report = ScanReport(result, scan, manifest)
-    write_scan_page(tmp_path / "a.html", report, Entry(result), ("occlusion", evidence))
+    (tmp_path / "a.html").write_bytes(scan_page(report, Entry(result), ("occlusion", evidence)))
     page.goto((tmp_path / "a.html").as_uri())
     assert "The most probable grade is normal" in page.inner_text("body")
     assert page.locator("svg.age").is_visible()

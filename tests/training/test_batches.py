@@ -61,6 +61,18 @@ def test_mirroring_exchanges_only_left_and_right(shift_mm):
     assert 10 < flipped < 30
 
 
+def test_reposing_moves_a_spot_as_far_as_the_settings_say():
+    shape, rng = (21, 17, 19), np.random.default_rng(0)
+    places = np.indices(shape) - np.reshape(shape, (3, 1, 1, 1)) // 2
+    spots = torch.from_numpy(1 + np.exp(-(places**2).sum(axis=0) / 4)).expand(32, *shape)
+    settings = Augmentation(**STILL | {"shift_mm": 4, "turn_degrees": 5})
+    moved = torch.cat([augment(spots, settings, 4, rng) for _ in range(12)]).numpy() - 1
+    centres = np.array([ndimage.center_of_mass(spot) for spot in moved]) - np.array(shape) // 2
+    assert centres.mean(axis=0) == pytest.approx(0, abs=0.15)
+    assert centres.std(axis=0) == pytest.approx(1, abs=0.12)
+    assert moved.sum(axis=(1, 2, 3)) == pytest.approx((spots[0] - 1).sum().item(), rel=0.02)
+
+
 def test_blur_is_gaussian():
     point = np.zeros((15, 17, 19), np.float32)
     point[7, 8, 9] = 1

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -6,10 +8,11 @@ import spectgrade
 from spectgrade.config import Training
 from spectgrade.config_files import load_config, parse_assignments
 from spectgrade.model.ensemble import log_probabilities, network_from, weights_of
-from spectgrade.model.saliency import saliency_map
+from spectgrade.model.grad_cam import grad_cam
 from spectgrade.networks.grader import Grader
 from spectgrade.training.fitting import fit_network
 from spectgrade.training.loop import Stage, run_stage
+from spectgrade.training.optimiser import AdamW
 from spectgrade.training.samples import Samples
 from tests.helpers import TINY, scans_of
 
@@ -56,7 +59,7 @@ def test_every_backbone_trains_reloads_and_explains(backbone):
     network, config, samples = fit(f"network.backbone={backbone} training.batch_size=14", steps=1)
     again, crop = network_from(weights_of(network), config, 3, CPU), samples.crops[0]
     assert np.array_equal(log_probabilities([again], crop), log_probabilities([network], crop))
-    assert saliency_map("grad-cam", [again], crop, samples.crops[-1]).shape == crop.shape
+    assert grad_cam([again], crop, samples.crops[-1]).shape == crop.shape
 
 
 def test_the_paper_preset_has_the_published_sizes():
@@ -85,3 +88,18 @@ def test_early_stopping_returns_to_the_best_epoch():
     settings = Training(epochs=50, min_steps=1, patience=2)
     run_stage(Stage(layer, layer.bias.sum, validation_loss), settings, 32, lambda *_: None)
     assert (len(seen), layer.bias.item()) == (5, seen[2])
+
+
+def test_the_optimiser_takes_the_steps_of_torchs():
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(3, 2), torch.randn(5, 3)
+    twin, ours = copy.deepcopy(layer), AdamW(layer, weight_decay=0.3)
+    groups = [{"params": [twin.weight]}, {"params": [twin.bias], "weight_decay": 0}]
+    theirs = torch.optim.AdamW(groups, lr=0.05, weight_decay=0.3)
+    for _ in range(10):
+        for one in (layer, twin):
+            one.zero_grad()
+            one(inputs).square().sum().backward()
+        ours.step(0.05)
+        theirs.step()
+    torch.testing.assert_close(layer.state_dict(), twin.state_dict())

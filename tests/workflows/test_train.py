@@ -43,12 +43,13 @@ def test_a_killed_run_resumes_to_the_same_model(cohort, tmp_path):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     spectgrade.train(cohort, whole, settings=TINY)
     with pytest.raises(Stop):
-        spectgrade.train(cohort, broken, settings=TINY, progress=stop_at("Training fold 2"))
+        spectgrade.train(cohort, broken, settings=TINY, progress=stop_at("Training folds"))
+    assert len(weights(broken)) == 1
     with pytest.raises(SpectgradeError, match="not a finished model"):
         spectgrade.grade(broken, cohort)
     with pytest.raises(SpectgradeError, match="other inputs or settings"):
         spectgrade.train(cohort, broken, settings=TINY, seed=9)
-    spectgrade.train(cohort, broken, settings=TINY, progress=stop_at("Training fold 1"))
+    spectgrade.train(cohort, broken, settings=TINY, progress=stop_at("Training folds", 0))
     for name in ("model.json", "evaluation/metrics.json", "evaluation/grades.csv"):
         assert (broken / name).read_bytes() == (whole / name).read_bytes()
 

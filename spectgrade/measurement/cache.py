@@ -1,0 +1,140 @@
+"""Measured scans, kept on disk so that a second run on a data set need not align them again.
+
+An entry holds a crop, ratios and an age, but no name, ID, date or path. It is a zip of arrays,
+whose checksums are read with it. Whatever is wrong with an entry only makes it a miss.
+"""
+
+import io
+import json
+import logging
+import math
+import os
+from contextlib import suppress
+from dataclasses import astuple
+from functools import cache
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from spectgrade.config import Preprocessing
+from spectgrade.decimals import parse_number
+from spectgrade.errors import SpectgradeError
+from spectgrade.measurement.scan import Request, Scan
+from spectgrade.readers.record import Header
+from spectgrade.readers.scan_files import ScanFile
+from spectgrade.storage.files import fingerprint, write_bytes
+from spectgrade.version import __version__
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_MB = 2000
+_SUFFIX = ".scan.npz"
+_MEASURING_PACKAGES = ("readers", "geometry", "alignment", "measurement")
+_PLAIN_FIELDS = ("grid", "moved", "technique", "sbr", "other_sbr")
+_HEADER_FIELDS = ("origin", "sides_known", "age")
+# The folder is trimmed each time that this share of its bound has been written.
+_SLACK = 0.1
+
+
+class ScanCache:
+    def __init__(self, folder: Path, most_bytes: float) -> None:
+        self._folder, self._most_bytes = folder, most_bytes
+        self._room = 0.0
+        self._writable = True
+
+    @classmethod
+    def from_environment(cls) -> "ScanCache | None":
+        place = os.environ.get("SPECTGRADE_CACHE", "").strip()
+        bound = os.environ.get("SPECTGRADE_CACHE_MB", "").strip()
+        megabytes = parse_number(bound) if bound else _DEFAULT_MB
+        if not 0 <= megabytes < math.inf:
+            raise SpectgradeError(f"SPECTGRADE_CACHE_MB must be 0 or more; found '{bound}'.")
+        if place.lower() in ("off", "0", "no", "none", "false") or not megabytes:
+            return None
+        folder = Path(place).expanduser() if place else user_cache_path("spectgrade", False)
+        return cls(folder, megabytes * 1e6)
+
+    def key(self, request: Request, method: Preprocessing) -> str:
+        """Empty for a scan that cannot be cached."""
+        file = request.source
+        if not isinstance(file, ScanFile) or file.problem or not (digest := file.digest()):
+            return ""
+        content = [digest, file.kind, file.series, sorted(path.suffix for path in file.files)]
+        told = [request.convention, astuple(request.guidance), method.model_dump(mode="json")]
+        # Two, since one fingerprint is short for a name that must never be another scan's.
+        return fingerprint(content) + fingerprint([content, told, _code_version()])
+
+    def get(self, key: str, request: Request, method: Preprocessing) -> Scan | None:
+        path = self._folder / f"{key}{_SUFFIX}"
+        if not (key and isinstance(request.source, ScanFile)):
+            return None
+        try:
+            with path.open("rb") as stream, np.load(stream, allow_pickle=False) as entry:
+                facts, crop = json.loads(entry["facts"].tobytes()), entry["crop"]
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile, NotImplementedError):
+            return None
+        with suppress(OSError):
+            os.utime(path)  # What was used last is kept longest.
+        return Scan(
+            request=request,
+            method=method,
+            header=Header(request.source.identity, **facts["header"]),
+            pose=np.array(facts["pose"]),
+            cautions=tuple(facts["cautions"]),
+            notes=tuple(facts["notes"]),
+            shifts={name: np.array(shift) for name, shift in facts["shifts"].items()},
+            crop=crop,
+            kept_uptake=None,
+            **{name: facts[name] for name in _PLAIN_FIELDS},
+        )
+
+    def put(self, key: str, scan: Scan) -> None:
+        content = _packed(scan)
+        if not (key and self._writable) or len(content) > _SLACK * self._most_bytes:
+            return
+        try:
+            if len(content) > self._room:
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._trim()
+            write_bytes(self._folder / f"{key}{_SUFFIX}", content)
+            self._room -= len(content)
+        except (OSError, SpectgradeError):
+            self._writable = False
+            log.warning(
+                "The cache %s cannot be written, so these scans will be aligned again next time. "
+                "Set SPECTGRADE_CACHE to another folder, or to off.",
+                self._folder,
+            )
+
+    def _trim(self) -> None:
+        entries = []
+        for path in self._folder.glob(f"*{_SUFFIX}"):
+            with suppress(FileNotFoundError):  # Another run may be trimming too.
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        kept = 0
+        for _, size, path in sorted(entries, reverse=True):
+            kept += size
+            if kept > (1 - _SLACK) * self._most_bytes:
+                path.unlink(missing_ok=True)
+        self._room = _SLACK * self._most_bytes
+
+
+def _packed(scan: Scan) -> bytes:
+    names = (*_PLAIN_FIELDS, "pose", "cautions", "notes", "shifts")
+    facts = {name: getattr(scan, name) for name in names}
+    facts["header"] = {name: getattr(scan.header, name) for name in _HEADER_FIELDS}
+    text = json.dumps(facts, default=lambda array: array.tolist())
+    stream = io.BytesIO()
+    np.savez(stream, crop=scan.crop, facts=np.frombuffer(text.encode(), np.uint8))
+    return stream.getvalue()
+
+
+@cache
+def _code_version() -> str:
+    """The source counts too, since an install from git keeps its version number for a while."""
+    root = Path(__file__).parents[1]
+    files = sorted(file for name in _MEASURING_PACKAGES for file in (root / name).rglob("*.py"))
+    return f"{__version__}+{fingerprint(b''.join(map(Path.read_bytes, files)))}"

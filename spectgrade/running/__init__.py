@@ -1,0 +1,1 @@
+"""Running a job on many items: on this machine's cores, or on a Dask cluster."""

@@ -1,0 +1,107 @@
+"""Running on this machine: in single-threaded processes, if the work is worth starting them."""
+
+import math
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+from joblib import Parallel, cpu_count, delayed, parallel_config
+from threadpoolctl import threadpool_limits
+
+from spectgrade.errors import SpectgradeError, silence_libraries
+from spectgrade.running.parcel import Parcel
+
+# joblib runs ahead of a slow consumer without bound, so it gets the items a round at a time.
+_ROUND_PER_THREAD = 32
+_ROUND_PER_PROCESS = 256
+_SECONDS_WORTH_A_PROCESS = 1.5
+_BYTES_OF_A_PROCESS = 2**29
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Roughly what one item takes. It decides where the work is done, never its result."""
+
+    seconds: float
+    memory: int = 0
+    long: bool = False
+    """Such as a fit. Threads would gain nothing, and could not be interrupted."""
+    in_this_process: bool = False
+    """For a job that shares memory between its items, or a GPU."""
+
+
+def run(
+    job: Callable[[Any], Any], items: Sequence[Any], cost: Cost, jobs: int | None
+) -> Iterator[tuple[int, Any]]:
+    if (processes := process_count(len(items), cost, jobs)) > 1:
+        with parallel_config(
+            "loky",
+            inner_max_num_threads=1,
+            initializer=_prepare_worker,
+            initargs=(os.getpid(), cost.long),
+        ):
+            # Finished folds and tasks must not wait in a batch for its others.
+            batch_size = 1 if cost.long else "auto"
+            pool = Parallel(processes, return_as="generator_unordered", batch_size=batch_size)
+        return _in_rounds(pool, processes * _ROUND_PER_PROCESS, Parcel(job), items)
+    threads = 1 if cost.long else min(jobs or cpu_count(), len(items))
+    pool = Parallel(threads, backend="threading", return_as="generator_unordered")
+    return _in_rounds(pool, threads * _ROUND_PER_THREAD, job, items)
+
+
+def process_count(items: int, cost: Cost, jobs: int | None) -> int:
+    if cost.in_this_process:
+        return 0
+    if jobs:
+        return min(jobs, items)
+    # Five folds on two cores get three processes, so that no core idles through the last fold.
+    cores = cpu_count()
+    rounds = max(items // cores, 1)
+    busy = math.ceil(items / rounds) if rounds < 4 else cores
+    worth_starting = int(items * cost.seconds / _SECONDS_WORTH_A_PROCESS)
+    fit_in_memory = psutil.virtual_memory().available // (cost.memory + _BYTES_OF_A_PROCESS)
+    return min(busy, worth_starting, fit_in_memory)
+
+
+def _in_rounds(
+    pool: Parallel, size: int, job: Callable[[Any], Any], items: Sequence[Any]
+) -> Iterator[tuple[int, Any]]:
+    try:
+        # The items are the parallelism; BLAS threads inside them would only fight for the cores.
+        with threadpool_limits(1, "blas"):
+            for start in range(0, len(items), size):
+                numbered = enumerate(items[start : start + size], start)
+                yield from pool(delayed(_with_index)(job, *one) for one in numbered)
+    except BrokenExecutor as error:
+        raise SpectgradeError(
+            "A worker process died, most likely for lack of memory. Free some, or lower --jobs, "
+            "and repeat the call; finished work is kept."
+        ) from error
+
+
+def _with_index(job: Callable[[Any], Any], index: int, item: Any) -> tuple[int, Any]:
+    return index, job(item)
+
+
+def _prepare_worker(parent: int, for_long_jobs: bool) -> None:
+    """`for_long_jobs` only tells pools apart, so that fits get new processes.
+
+    In one that had read scans, joblib would take the import of torch for a leak, and restart it.
+    """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
+    silence_libraries()
+    if os.name == "posix":
+        threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+
+
+def _exit_after(parent: int) -> None:
+    """joblib's workers outlive a killed parent, and keep their memory and the terminal's pipes."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)

@@ -1,0 +1,82 @@
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+import spectgrade
+from spectgrade import SpectgradeError
+from spectgrade.running import local
+from spectgrade.running.local import Cost
+from spectgrade.running.runner import Runner
+from spectgrade.tasks import silent
+from tests.helpers import TINY, contents
+
+
+def test_results_keep_their_order_and_come_from_other_processes():
+    results = Runner(jobs=2).map(lambda n: (n, os.getpid()), range(200), Cost(0), "", silent)
+    numbers, workers = zip(*results, strict=True)
+    assert numbers == tuple(range(200))
+    assert os.getpid() not in workers
+
+
+@pytest.mark.filterwarnings("ignore:.* tasks")
+def test_work_runs_only_a_little_ahead_of_its_use():
+    started = []
+    cost = Cost(0, in_this_process=True)
+    results = Runner(jobs=2).map(started.append, range(1000), cost, "", silent)
+    next(results)
+    time.sleep(0.2)
+    assert 0 < len(started) < 100
+    results.close()
+
+
+@pytest.mark.parametrize(
+    ("cores", "items", "cost", "expected"),
+    [
+        (64, 10_000, Cost(0.03), 64),
+        (64, 20, Cost(0.03), 0),
+        (2, 5, Cost(20, long=True), 3),
+        (64, 5, Cost(20, long=True), 5),
+        (64, 100, Cost(20, memory=20 * 2**30), 3),
+        (64, 100, Cost(20, in_this_process=True), 0),
+    ],
+)
+def test_how_many_processes_start(monkeypatch, cores, items, cost, expected):
+    memory = psutil.virtual_memory()._replace(available=64 * 2**30)
+    monkeypatch.setattr(local, "cpu_count", lambda: cores)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    assert local.process_count(items, cost, None) == expected
+
+
+def test_a_dead_worker_is_a_clear_error():
+    with pytest.raises(SpectgradeError, match="worker process died"):
+        list(Runner(jobs=2).map(os._exit, [1, 1], Cost(0), "", silent))
+
+
+def test_results_do_not_depend_on_the_number_of_processes(cohort, tmp_path):
+    (tmp_path / "empty.nii").touch()
+    scans = [*sorted(cohort.glob("scans/*"))[:5], tmp_path / "empty.nii"]
+    for jobs in (1, 2):
+        model, grades = (tmp_path / f"{name}-{jobs}" for name in ("model", "grades"))
+        spectgrade.train(cohort, model, settings=TINY, jobs=jobs)
+        results = spectgrade.grade(model, scans, grades, reports=True, jobs=jobs)
+        assert [result.status == "refused" for result in results] == [False] * 5 + [True]
+    for name in ("model", "grades"):
+        assert contents(tmp_path / f"{name}-1") == contents(tmp_path / f"{name}-2")
+
+
+def test_workers_do_not_outlive_a_killed_parent():
+    script = (
+        "from spectgrade.running.local import Cost, run\n"
+        "for _ in run(bytes, [10**5] * 400, Cost(0), 2):\n"
+        "    print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with psutil.Popen([sys.executable, "-c", script], **pipes) as parent:
+        parent.stdout.readline()
+        assert len(parent.children()) >= 2
+        parent.kill()
+        parent.communicate(timeout=20)  # Returns once no worker holds the pipe.
