@@ -1,9 +1,11 @@
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -18,18 +20,28 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def one_blas_thread():
+def one_thread_for_arithmetic():
     """As inside spectgrade's own batches, where it is also faster."""
-    with threadpool_limits(1, "blas"):
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
         yield
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_cache():
-    """Tests neither read nor fill the user's cache."""
+def small_scale(tmp_path_factory):
+    """A cache that is not the user's, and no worker processes unless a test asks for `jobs`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPECTGRADE_CACHE", "off")
+        patch.setenv("SPECTGRADE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr("spectgrade.running.local._SECONDS_WORTH_A_PROCESS", math.inf)
+        patch.setattr("spectgrade.training.cross_validation._MAPPED_PER_GRADE", 1)
         yield
+
+
+@pytest.fixture
+def quick_reports(monkeypatch):
+    """For tests that train or evaluate, but look at neither figures nor intervals."""
+    monkeypatch.setattr("spectgrade.reports.evaluation_files.render", lambda *_: b"")
+    monkeypatch.setattr("spectgrade.evaluation.bootstrap.REPLICATES", 20)
 
 
 @pytest.fixture(scope="session")

@@ -38,13 +38,12 @@ def run(test, checker=None):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.usefixtures("quick_reports")
 def test_every_public_name_has_an_example_that_runs(name, workspace, monkeypatch):
     monkeypatch.chdir(workspace)
     demo = importlib.import_module("spectgrade.workflows.demo")
     monkeypatch.setattr(demo, "_TRAINING_SCANS", [5, 5, 5, 5])
     monkeypatch.setattr(demo, "_NEW_SCANS", [1, 1, 0, 0])
-    monkeypatch.setattr("spectgrade.evaluation.bootstrap.REPLICATES", 20)
-    monkeypatch.setattr("spectgrade.training.cross_validation._MAPPED_PER_GRADE", 1)
     monkeypatch.setattr("spectgrade.training.loop.step_count", lambda *_: 2)
     y = np.arange(60) // 20
     X = np.random.default_rng(0).normal(np.c_[y, y], 0.2)
@@ -70,8 +69,10 @@ class AllButTheFigures(doctest.OutputChecker):
         return outline(want) == outline(got)
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("spectgrade.training.loop.step_count", lambda *_: 30)
     text = (DOCS / "tutorial.md").read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
     run(doctest.DocTestParser().get_doctest(code, {}, "tutorial", None, 0), AllButTheFigures())

@@ -10,7 +10,6 @@ import accuracy
 import numpy as np
 import torch
 import workbench
-from joblib import Parallel, delayed
 from scoring import Scores
 
 from spectgrade.config import Preprocessing
@@ -60,9 +59,8 @@ def _material() -> tuple[list[Samples], list[Samples]]:
 
 def _runs(variants: list[str]) -> dict[str, list]:
     jobs = [(changes, seed) for changes in variants for seed in workbench.SEEDS]
-    grades = iter(
-        Parallel(-1, max_nbytes=None)(delayed(_grades)(*job, *_material()) for job in jobs)
-    )
+    material = _material()
+    grades = iter(workbench.on_all_cores(lambda job: _grades(*job, *material), jobs))
     return {changes: [next(grades) for _ in workbench.SEEDS] for changes in variants}
 
 

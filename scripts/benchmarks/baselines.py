@@ -45,7 +45,7 @@ def grades_from_ratios(name: str, training: Cohort, tests: list[Cohort]) -> list
     return [median_grade(search.predict_proba(six_ratios(test))).tolist() for test in tests]
 
 
-def grades_from_true_binding(test_seed: int) -> list[int]:
+def grades_from_true_binding(test_mix: list[int], test_seed: int) -> list[int]:
     """A bound: 16,000 patients to learn from, and each one's binding with no camera in between."""
 
     def binding(patients: list[Patient]) -> np.ndarray:
@@ -56,7 +56,7 @@ def grades_from_true_binding(test_seed: int) -> list[int]:
     network = MLPClassifier((32,), learning_rate_init=0.005, random_state=0)
     model = Pipeline([("scale", StandardScaler()), ("fit", network)])
     model.fit(binding(training), [patient.label for patient in training])
-    test = draw_patients([250] * 4, np.random.default_rng(test_seed))
+    test = draw_patients(test_mix, np.random.default_rng(test_seed))
     return median_grade(model.predict_proba(binding(test))).tolist()
 
 

@@ -1,27 +1,13 @@
-"""`train` beside release 0.1.0 on the same scans, and a model of that release in today's code."""
+"""Accuracy beside release 0.1.0 on the same scans, and a model of that release in today's code."""
 
-import io
-import subprocess
-import tarfile
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import workbench
+from workbench import WORK, released
 
 from spectgrade import ordinal_metrics
-
-RELEASE = "30a1694"
-
-
-def released(*arguments: object) -> dict:
-    folder = workbench.WORK / "release"
-    if not folder.exists():
-        command, root = ["git", "archive", RELEASE], Path(__file__).parents[2]
-        archive = subprocess.run(command, cwd=root, capture_output=True, check=True).stdout
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
-    return workbench.timed_python("-m", "spectgrade", *arguments, "--overwrite", cwd=folder)
 
 
 def amae(grades: Path, data: Path) -> float:
@@ -32,18 +18,28 @@ def amae(grades: Path, data: Path) -> float:
     return ordinal_metrics(both.grade_y, both.grade_x.astype(int), n_grades=4)["amae"]
 
 
+def its_model_today() -> dict:
+    model, scans = workbench.released_training_run()[0], workbench.linked_scans(200)
+    figures, tables = {}, []
+    for name, run in (("release", released), ("today", workbench.timed)):
+        out = WORK / f"format-1-{name}"
+        figures[name] = run("grade", model, scans, "--out", out, "--overwrite")
+        tables.append(pd.read_csv(out / "grades.csv", dtype=str, keep_default_na=False))
+    old, new = tables
+    differing = (old != new[old.columns]).sum()
+    return figures | {"cells that differ": differing[differing > 0].to_dict()}
+
+
 def main() -> None:
+    print("a format-1 model on 200 scans:", workbench.once("format-1", its_model_today), flush=True)
     test = workbench.test_cohort()
     for seed in workbench.SEEDS:
-        old, out = (workbench.WORK / f"release-{name}-{seed}" for name in ("model", "grades"))
-        train = ("train", workbench.training_cohort(seed), "--out", old, "--seed", seed)
-        training = workbench.once(old.name, partial(released, *train))
-        workbench.once(out.name, partial(released, "grade", old, test, "--out", out))
+        old, out = workbench.released_training_run(seed)[0], WORK / f"release-grades-{seed}"
+        workbench.once(out.name, partial(released, "grade", old, test, "--out", out, "--overwrite"))
         new = workbench.results(workbench.model(seed), test)
         print(
             f"seed {seed}, AMAE (simulated): {amae(out / 'grades.csv', test):.3f} at the release, "
-            f"{ordinal_metrics(new.label, new.grade, n_grades=4)['amae']:.3f} today. Training: "
-            f"{training} and {workbench.training_run(seed)[1]}",
+            f"{ordinal_metrics(new.label, new.grade, n_grades=4)['amae']:.3f} today",
             flush=True,
         )
 

@@ -1,83 +1,109 @@
-"""Training and grading speed beside their yardsticks. Both sides of a ratio come from one run."""
+"""Each command beside release 0.1.0, one after the other, as whole processes with no cache."""
 
-import math
+import os
+import shutil
+import subprocess
+import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
-import torch
 import workbench
-from scipy.spatial.distance import pdist
+from workbench import WORK, released, timed
 
-from spectgrade.config_files import load_config
-from spectgrade.training.fitting import fit_network
-from spectgrade.training.pairing import pairing_features, scan_graph
-from spectgrade.training.samples import Samples
+from spectgrade.config import Preprocessing
 
-YARDSTICKS = Path(__file__).with_name("yardsticks.py")
-WARM_UP_STEPS = 3
-
-
-def samples_for(preset: str) -> Samples:
-    settings = load_config(preset).preprocessing
-    return Samples.of(workbench.load(workbench.training_cohort(), settings))
-
-
-def samples_a_second(samples: Samples, preset: str, steps: int, **changes: object) -> float:
-    brief = {"training.epochs": 1, "training.min_steps": steps, "training.patience": 0}
-    config, clock = load_config(preset, brief | changes), []
-    rng = np.random.default_rng(0)
-    fit_network(samples, config, torch.device("cpu"), rng, lambda *_: clock.append(time.time()))
-    return config.training.batch_size / np.diff(clock[WARM_UP_STEPS:]).mean()
-
-
-def seconds(job) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
+READING_LOOP = Path(__file__).with_name("reading_loop.py")
+OUT = ("--out", WORK / "speed", "--overwrite")
+RELEASES_OUT = ("--out", WORK / "speed-release", "--overwrite")
+BUSY_PROCESSES = 4
+NATIVE, REPORTED = 100, 100
 
 
 def training() -> dict:
-    crops, volumes, config = samples_for("default"), samples_for("paper"), load_config()
-
-    def graphs() -> None:
-        scan_graph(pairing_features(crops.side_matched_crops(), config), crops.ranks, config)
-
-    # A quarter of the volumes, scaled up by the number of pairs.
-    some = volumes.crops[::4].reshape(127, -1)
-    to_all = math.comb(508, 2) / math.comb(127, 2)
-    first_stage = {"rebalancing.method": "none"}
+    data = workbench.training_cohort()
     return {
-        "samples a second, default": samples_a_second(crops, "default", 400),
-        "samples a second, published": samples_a_second(volumes, "paper", 16, **first_stage),
-        "seconds for the graphs": seconds(graphs),
-        "seconds for SciPy's distances on whole volumes": seconds(lambda: pdist(some)) * to_all,
+        "release": workbench.released_training_run()[1],
+        "today": timed("train", data, *OUT),
+    }
+
+
+def training_beside_busy_processes() -> dict:
+    own = workbench.training_cohort()
+    data = workbench.subset("hundred", (own, workbench.some_rows(own, [62, 8, 10, 20], 0)))
+    train = ("train", data, "--config", "quick", *OUT)
+    alone = timed(*train)
+    with ExitStack() as stack:
+        for _ in range(BUSY_PROCESSES):
+            busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+            stack.callback(busy.kill)
+        return {"alone": alone, "beside them": timed(*train)}
+
+
+def graded_by_both(scans: Path, *flags: str) -> dict:
+    old, new = workbench.released_training_run()[0], workbench.model()
+    return {
+        "release": released("grade", old, scans, *flags, *RELEASES_OUT),
+        "today": timed("grade", new, scans, *flags, *OUT),
     }
 
 
 def grading() -> dict:
-    model, scans = workbench.model(), workbench.linked_scans(1000)
-    one, out = min(scans.iterdir()), ("--out", workbench.WORK / "speed", "--overwrite")
+    scans = workbench.linked_scans(400)
+    return {"reading": workbench.timed_python(READING_LOOP, scans), **graded_by_both(scans)}
 
-    def median_seconds(times: int, run, *arguments: object) -> float:
-        return float(np.median([run(*arguments)["seconds"] for _ in range(times)]))
 
-    timed, python = workbench.timed, workbench.timed_python
+def reports() -> dict:
+    scans = workbench.linked_scans(REPORTED)
+    plain, full = graded_by_both(scans), graded_by_both(scans, "--reports")
     return {
-        "seconds for 1,000 scans, grade": median_seconds(3, timed, "grade", model, scans, *out),
-        "seconds for 1,000 scans, loop": median_seconds(1, python, YARDSTICKS, "network", scans),
-        "seconds for 1,000 scans, reading": median_seconds(1, python, YARDSTICKS, "read", scans),
-        "seconds to simulate 100 scans": median_seconds(1, timed, "simulate", "--scans", 100, *out),
-        "seconds for one scan": median_seconds(5, timed, "grade", model, one, *out),
-        "seconds to import torch": median_seconds(5, python, "-c", "import torch"),
+        name: {"seconds": (full[name]["seconds"] - plain[name]["seconds"]) / REPORTED}
+        for name in plain
     }
 
 
+def native_scans() -> Path:
+    native = workbench.varied_cohort(50, native=True)
+    return workbench.subset("native", (native, workbench.some_rows(native, [NATIVE // 4] * 4, 0)))
+
+
+def resampling() -> dict:
+    data, both = workbench.training_cohort(), {}
+    for name, run in (("release", released), ("today", timed)):
+        both[name] = run("resample", data, "--out", WORK / "resampled")
+        shutil.rmtree(WORK / "resampled")
+    return both
+
+
+def reading_twice() -> dict:
+    """In this process, since only the reading is to be timed."""
+    os.environ["SPECTGRADE_CACHE"] = str(WORK / "speed-cache")
+    data, figures = native_scans(), {}
+    for name in ("first", "second"):
+        start = time.perf_counter()
+        workbench.load(data, Preprocessing())
+        figures[name] = {"seconds": time.perf_counter() - start}
+    shutil.rmtree(os.environ["SPECTGRADE_CACHE"])
+    return figures
+
+
 def main() -> None:
-    print("train, 508 scans:", [workbench.training_run(seed)[1] for seed in workbench.SEEDS])
-    figures = workbench.once("speed-grading", grading) | workbench.once("speed-training", training)
-    for name, value in figures.items():
-        print(f"{name}: {value:.2f}")
+    workbench.model()
+    os.environ["SPECTGRADE_CACHE"] = "off"
+    parts = {
+        "train": training,
+        "train-busy": training_beside_busy_processes,
+        "grade": grading,
+        "grade-one": lambda: graded_by_both(workbench.linked_scans(1)),
+        "grade-unaligned": lambda: graded_by_both(native_scans()),
+        "a-report": reports,
+        "resample": resampling,
+        "cache": reading_twice,
+    }
+    for part, measure in parts.items():
+        for name, figures in workbench.once(f"speed-{part}", measure).items():
+            rounded = {unit: round(value, 2) for unit, value in figures.items()}
+            print(f"{part}, {name}: {rounded}", flush=True)
 
 
 if __name__ == "__main__":

@@ -64,8 +64,9 @@ def main() -> None:
     evaluate(
         tables, workbench.test_cohort() / "labels.csv", workbench.WORK / "study", overwrite=True
     )
-    for copies in (2, 20):
-        print(f"evaluate, {1000 * copies} scans:", seconds(tables, copies))
+    for copies in (4, 40):
+        scans = copies * sum(workbench.TEST_MIX)
+        print(f"evaluate, {scans} scans:", seconds(tables, copies))
 
 
 if __name__ == "__main__":

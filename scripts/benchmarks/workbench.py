@@ -1,9 +1,13 @@
 """Cohorts and models that the benchmarks share. Whatever is finished is kept and used again."""
 
+import compileall
 import csv
+import io
 import json
+import os
 import subprocess
 import sys
+import tarfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -36,14 +40,15 @@ from spectgrade.storage.csv_output import write_csv
 from spectgrade.tasks import silent
 
 WORK = Path(sys.argv[1]).absolute()
+os.environ.setdefault("SPECTGRADE_CACHE", str(WORK / "cache"))
+RELEASE = "30a1694"
 # Each has its own training cohort. The design was chosen on cohorts with seeds above 100.
 SEEDS = (0, 1, 2)
 TEST_SEED = 12
 TEST_MIX = [150] * 4
 # Coarser and noisier than the named sites, and with no corrections: its binding is 25% lower.
-UNSEEN_SITE = Camera(
-    "E", 4.8, 200, 9.5, 1.1e6, 0.31, False, "fbp", 0.50, 255
-)  # Site B with so much uncorrected scatter that its binding is 25% lower, but as sharp as ever.
+UNSEEN_SITE = Camera("E", 4.8, 200, 9.5, 1.1e6, 0.31, False, "fbp", 0.50, 255)
+# Site B with so much uncorrected scatter that its binding is 25% lower, but as sharp as ever.
 SCATTERING_SITE = Camera("F", 3.9, 200, 8.0, 2.7e6, 0.58, True, "fbp", 0.55, 1200)
 
 
@@ -75,6 +80,18 @@ def timed_python(*arguments: object, cwd: Path | None = None) -> dict:
 def timed(*arguments: object) -> dict:
     """Run a command as a user would."""
     return timed_python("-m", "spectgrade", *arguments)
+
+
+def released(*arguments: object) -> dict:
+    """Run a command of release 0.1.0."""
+    folder = WORK / "release"
+    if not folder.exists():
+        command, root = ["git", "archive", RELEASE], Path(__file__).parents[2]
+        archive = subprocess.run(command, cwd=root, capture_output=True, check=True).stdout
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+        compileall.compile_dir(folder, quiet=1)  # As installing a wheel does.
+    return timed_python("-m", "spectgrade", *arguments, cwd=folder)
 
 
 def cohort(name: str, per_grade: list[int], seed: int, **options) -> Path:
@@ -157,11 +174,10 @@ def results(trained: Path | str, data: Path, *, sites: bool = True) -> pd.DataFr
     return frame.merge(truth.drop(columns="age"), left_on="scan", right_on="filename")
 
 
-def training_run(seed: int = 0) -> tuple[Path, dict]:
-    data, out = training_cohort(seed), WORK / f"model-508-{seed}"
-    return out, once(
-        out.name, lambda: timed("train", data, "--out", out, "--seed", seed, "--overwrite")
-    )
+def released_training_run(seed: int = 0) -> tuple[Path, dict]:
+    out = WORK / f"release-model-{seed}"
+    train = ("train", training_cohort(seed), "--out", out, "--seed", seed, "--overwrite")
+    return out, once(out.name, lambda: released(*train))
 
 
 def trained(data: Path, seed: int) -> Path:
@@ -171,7 +187,7 @@ def trained(data: Path, seed: int) -> Path:
 
 
 def model(seed: int = 0) -> Path:
-    return training_run(seed)[0]
+    return trained(training_cohort(seed), seed)
 
 
 def grades(trained: Path, data: Path) -> list[dict[str, str]]:

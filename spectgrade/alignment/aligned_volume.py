@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from spectgrade.alignment.gaps import mark_gaps
 from spectgrade.geometry.mni import MNI_AFFINE, MNI_SHAPE, MNI_VOXEL_MM, Region, values_at
 from spectgrade.geometry.shapes import pose_matrix
-from spectgrade.geometry.volume import Volume, coarsened, sample, sample_points
+from spectgrade.geometry.volume import Volume, coarsened, sample, sample_many, sample_points
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class AlignedVolume:
         return sample(self.volume, self.pose @ MNI_AFFINE @ pose_matrix(start), shape)
 
     def whole(self) -> np.ndarray:
-        return self.box((0, 0, 0), MNI_SHAPE)
+        if self._on_grid:
+            return self.volume.voxels
+        return sample_many(self.volume, self.pose @ MNI_AFFINE, MNI_SHAPE)
 
     @cached_property
     def _on_grid(self) -> bool:

@@ -12,6 +12,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from spectgrade.classical.base import OrdinalClassifier, needs_ordered_classes
 from spectgrade.networks.cumulative_link import CumulativeLink
+from spectgrade.networks.device import repeatably_on
 from spectgrade.networks.heads import HypersphereHead
 
 
@@ -45,13 +46,14 @@ class _CumulativeModel(OrdinalClassifier):
             return loss.item(), parameters_to_vector(torch.autograd.grad(loss, parameters)).numpy()
 
         start = parameters_to_vector(parameters).detach().numpy()
-        found = optimize.minimize(
-            loss_and_gradient,
-            start,
-            jac=True,
-            method="L-BFGS-B",
-            options={"maxiter": self.max_iter},
-        )
+        with repeatably_on(inputs.device):
+            found = optimize.minimize(
+                loss_and_gradient,
+                start,
+                jac=True,
+                method="L-BFGS-B",
+                options={"maxiter": self.max_iter},
+            )
         vector_to_parameters(torch.tensor(found.x), parameters)
         self.network_, self.n_iter_ = network.requires_grad_(False), max(found.nit, 1)
         self.thresholds_ = network[-1].thresholds.numpy()

@@ -31,6 +31,19 @@ def sample(volume: Volume, lattice: np.ndarray, shape: tuple[int, ...]) -> np.nd
     )
 
 
+def sample_many(volume: Volume, lattice: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """As `sample`, but the field of view ends half a voxel further out. Twice as fast."""
+    import SimpleITK as sitk  # noqa: N813  # Slow to import, and plain grading has no need of it.
+
+    indices = np.linalg.inv(volume.affine) @ lattice
+    resampler = sitk.ResampleImageFilter()
+    resampler.SetNumberOfWorkUnits(1)
+    resampler.SetSize(shape)
+    resampler.SetTransform(sitk.AffineTransform(indices[:3, :3].ravel(), indices[:3, 3]))
+    resampler.SetDefaultPixelValue(np.nan)
+    return sitk.GetArrayFromImage(resampler.Execute(sitk.GetImageFromArray(volume.voxels.T))).T
+
+
 def sample_points(volume: Volume, pose: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The volume at MNI points shaped (3, n); NaN outside its field of view."""
     to_index = np.linalg.inv(volume.affine) @ pose

@@ -87,7 +87,7 @@ class Histogram:
         if len(steps) < _LEAST_RUNGS:
             return False
         # Under a root, the first few counts land far apart, however many counts there were.
-        first_gaps = np.diff(self.levels[:4]) / np.median(steps)
+        first_gaps = np.diff(self.levels[:4]) / (np.median(steps) * self.levels[-1])
         if self.levels[0] == 0 and first_gaps[0] >= 3 and first_gaps[1:].sum() >= 3:
             return True
         low, *_, high = (part.mean() for part in np.array_split(steps, 4))

@@ -7,6 +7,7 @@ from sklearn import manifold
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import pairwise_distances
+from threadpoolctl import threadpool_limits
 
 from spectgrade.ordinal.views import LSDA, BestViewPoint, completed_axes
 
@@ -31,7 +32,9 @@ def _tsne(X: np.ndarray, ranks: np.ndarray, seed: int) -> np.ndarray:
         init=start * 1e-4 / start[:, 0].std(),
         random_state=seed,
     )
-    return tsne.fit_transform(np.c_[X, np.zeros(len(X))]).astype(float)
+    # Its threads spin on a shared machine, and their number would change the picture.
+    with threadpool_limits(1, "openmp"):
+        return tsne.fit_transform(np.c_[X, np.zeros(len(X))]).astype(float)
 
 
 def _isomap(X: np.ndarray, ranks: np.ndarray, seed: int) -> np.ndarray:

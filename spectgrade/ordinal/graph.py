@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import euclidean_distances
 
 from spectgrade.ordinal.frontier import Frontier
 
@@ -73,14 +72,21 @@ def _kept_edges(features: np.ndarray, ranks: np.ndarray, grade: int, neighbours:
 def _mutual_neighbours(
     features: np.ndarray, own: np.ndarray, others: np.ndarray, neighbours: int
 ) -> list[tuple[int, int, float]]:
-    # Centring keeps the matrix product precise when the features share a large offset.
-    centre = features[own].mean(axis=0)
-    distances = euclidean_distances(features[own] - centre, features[others] - centre)
+    distances = _distances(features[own], features[others])
     distances[np.equal.outer(own, others)] = np.inf
     mutual = np.isfinite(distances)
     for axis in (0, 1):
         mutual &= distances.argsort(axis, kind="stable").argsort(axis) < neighbours
     return [(int(own[i]), int(others[j]), float(distances[i, j])) for i, j in np.argwhere(mutual)]
+
+
+def _distances(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """By a matrix product, as in scikit-learn, which would take each worker a second to import."""
+    # Centring keeps the product precise when the features share a large offset.
+    centre = some.mean(axis=0, dtype=float)
+    some, others = some - centre, others - centre
+    squares = np.add.outer(np.vecdot(some, some), np.vecdot(others, others)) - 2 * some @ others.T
+    return np.sqrt(squares.clip(0))
 
 
 def _on_shortest_paths(

@@ -8,9 +8,8 @@ import numpy as np
 from PIL import Image
 
 from spectgrade.config import Preprocessing
-from spectgrade.geometry.mni import resample_to_mni
-from spectgrade.geometry.shapes import pose_matrix
-from spectgrade.geometry.volume import Volume
+from spectgrade.geometry.mni import MNI_AFFINE, MNI_SHAPE, MNI_VOXEL_MM
+from spectgrade.geometry.volume import filtered
 from spectgrade.reports.pages import data_uri
 from spectgrade.reports.views import SLAB
 
@@ -55,9 +54,15 @@ def colour_bar() -> str:
 
 
 def saliency_on_mni(evidence: np.ndarray, settings: Preprocessing) -> np.ndarray:
-    corner = [low for low, _ in settings.crop_mm]
-    crop = Volume(evidence, pose_matrix(corner, stretch=[settings.voxel_mm] * 3))
-    return np.nan_to_num(resample_to_mni(crop, np.eye(4)))
+    kernels = []
+    for (low, _), size, start, places in zip(
+        settings.crop_mm, evidence.shape, MNI_AFFINE[:3, 3], MNI_SHAPE, strict=True
+    ):
+        crop_mm = low + settings.voxel_mm * np.arange(size)
+        mni_mm = start + MNI_VOXEL_MM * np.arange(places)
+        weights = [np.interp(mni_mm, crop_mm, row, left=0, right=0) for row in np.eye(size)]
+        kernels.append(np.array(weights, np.float32))
+    return filtered(evidence, kernels)
 
 
 def saliency_image(strengths: np.ndarray) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import safetensors.numpy
 
 from spectgrade.config import Config
 from spectgrade.model.ensemble import (
@@ -16,6 +17,7 @@ from spectgrade.model.ensemble import (
 from spectgrade.model.level import levelled
 from spectgrade.model.saliency import occlusion
 from spectgrade.networks.device import choose_device
+from spectgrade.networks.folded import FoldedEnsemble, foldable
 from spectgrade.training.fitting import fit_network
 from spectgrade.training.history import History
 from spectgrade.training.samples import Samples
@@ -62,14 +64,19 @@ class FoldWork:
         fold, weights = trained
         device = choose_device(self.device)
         network = network_from(weights, self.config, self.samples.n_grades, device)
+        if foldable(self.config.network):
+            folded = FoldedEnsemble(self.config.network, [safetensors.numpy.load(weights)])
+            log_q, scores = folded.log_probabilities, folded.severities
+        else:
+            log_q, scores = partial(log_probabilities, [network]), partial(severities, [network])
         rows = np.flatnonzero(self.fold_of == fold)
         crops = self.crops(rows, fold)
         return HeldOut(
-            np.array([log_probabilities([network], crop) for crop in crops]),
-            np.array([log_probabilities([network], crop) for crop in self.samples.crops[rows]]),
+            np.array(list(map(log_q, crops))),
+            np.array(list(map(log_q, self.samples.crops[rows]))),
             in_chunks(network, network.features, crops).cpu().numpy(),
             {
-                row: occlusion(partial(severities, [network]), crop, self.normal)
+                row: occlusion(scores, crop, self.normal)
                 for row, crop in zip(rows.tolist(), crops, strict=True)
                 if row in self.mapped_rows
             },

@@ -1,11 +1,14 @@
 """Labelled crops as plain arrays: all that fitting a network needs."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from spectgrade.cohort.cohort import Cohort
 from spectgrade.geometry.mni import mirrored
+
+if TYPE_CHECKING:  # A worker that only fits networks need not import the readers.
+    from spectgrade.cohort.cohort import Cohort
 
 # Exact for up to four readers, and right on average for more.
 _TARGET_SLOTS = 12
@@ -22,7 +25,7 @@ class Samples:
     """Each sample's shares of its readers' grades, if any readers differ."""
 
     @classmethod
-    def of(cls, cohort: Cohort, rows: np.ndarray | None = None) -> "Samples":
+    def of(cls, cohort: "Cohort", rows: np.ndarray | None = None) -> "Samples":
         rows = np.arange(len(cohort.scans)) if rows is None else rows
         crops = np.stack([cohort.scans[row].crop for row in rows])
         sides = np.array([cohort.scans[row].left_is_worse for row in rows])

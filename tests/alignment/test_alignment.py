@@ -7,6 +7,7 @@ import pytest
 from scipy import ndimage
 from sklearn.linear_model import LinearRegression
 
+from spectgrade.alignment.aligned_volume import lay_at
 from spectgrade.alignment.record import Guidance, striatal_distance_mm
 from spectgrade.alignment.templates import following_template, head_template, striatum_template
 from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
@@ -136,3 +137,9 @@ def test_spms_bounding_box_with_nans_gives_the_same_ratios(cohort):
     assert (boxed.moved, boxed.cautions) == (False, ())
     expected = measure(whole).sbr
     assert boxed.sbr == pytest.approx(expected, rel=0.03)
+
+
+def test_the_whole_volume_holds_what_its_boxes_do(left_lesion):
+    aligned = lay_at(*left_lesion)
+    box = aligned.box((20, 40, 25), (51, 40, 30))
+    np.testing.assert_allclose(aligned.whole()[20:71, 40:80, 25:55], box, rtol=1e-4)

@@ -109,6 +109,7 @@ def test_an_unusable_call_gets_one_message(cohort, tmp_path, options, message):
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_demo(tmp_path, monkeypatch):
     demo = importlib.import_module("spectgrade.workflows.demo")
     monkeypatch.setattr(demo, "_TRAINING_SCANS", [3, 2, 2, 2])
@@ -120,6 +121,7 @@ def test_demo(tmp_path, monkeypatch):
     assert (tmp_path / "evaluation/roc.png").exists()
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_the_recipes_chain(cohort, tmp_path):
     def recipe(name, *arguments):
         path = Path(__file__).parents[2] / "pipelines" / name

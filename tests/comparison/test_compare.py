@@ -40,6 +40,7 @@ def table(tmp_path):
     return {"data": tmp_path / "table.csv", "config": tmp_path / "plan.toml", "jobs": 1}
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_says_what_is_and_is_not_noise(table, tmp_path):
     summary = spectgrade.compare(out=tmp_path / "out", settings={"comparison.repeats": 2}, **table)
     assert [row["verdict"] for row in summary["results"]] == ["lowest", "within noise", "worse"]

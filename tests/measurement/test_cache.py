@@ -47,6 +47,7 @@ def test_a_cached_scan_is_the_fresh_one_and_holds_no_identity(measured, folder, 
     (fresh,), (cached,) = load(path), load(path)
     assert measured == ["Smith.dcm"]
     assert (cached.identity.patient_id, cached.age) == ("ID-4711", 71)
+    fresh = replace(fresh, header=replace(fresh.header, patient_name=""))
     for field in fields(fresh):
         np.testing.assert_equal(getattr(cached, field.name), getattr(fresh, field.name))
     (stored,) = contents(folder).values()
@@ -109,6 +110,7 @@ def test_nothing_is_kept_when_off_unwritable_or_refused(
     assert caplog.text.count("cannot be written") == 1
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_a_second_train_aligns_nothing_and_gives_the_same_model(measured, cohort, tmp_path):
     for name in ("first", "second"):
         spectgrade.train(cohort, tmp_path / name, settings=TINY)

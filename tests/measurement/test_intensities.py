@@ -53,3 +53,9 @@ def test_what_can_be_undone_is_undone_and_noted(volume, alter, note):
 def test_the_rest_is_named(volume, alter, cause):
     striatal_peak = volume.voxels[25:66, 50:76, 30:44].max()
     assert cause in complaints(replace(volume, voxels=alter(volume.voxels, striatal_peak)))
+
+
+@pytest.mark.parametrize("highest", [40, 120, 255])
+def test_plain_counts_are_not_taken_for_a_curve(volume, highest):
+    counts = np.round(highest * volume.voxels / volume.voxels.max())
+    assert not complaints(replace(volume, voxels=counts))

@@ -44,10 +44,12 @@ def test_running_out_of_gpu_memory_says_what_to_do():
 
 
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="Needs torch 2.9.")
-def test_the_callers_precision_is_accepted_and_put_back(monkeypatch):
+def test_the_callers_precision_is_accepted_and_put_back(request):
     convolutions = torch.backends.cudnn.conv
+    before = convolutions.fp32_precision
+    request.addfinalizer(lambda: setattr(convolutions, "fp32_precision", before))
     for precision in ("tf32", "ieee"):
-        monkeypatch.setattr(convolutions, "fp32_precision", precision)
+        convolutions.fp32_precision = precision
         with repeatably_on(CUDA):
             assert convolutions.fp32_precision == "ieee"
         assert convolutions.fp32_precision == precision

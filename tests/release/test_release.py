@@ -71,6 +71,7 @@ def test_commands_keep_their_flags(command):
     assert set(SURFACE["flags"][command]) <= {flag for one in parameters for flag in one.opts}
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_returns_keep_their_keys_and_tables_their_columns(cohort, tmp_path):
     spectgrade.simulate(tmp_path / "simulate", scans=1)
     two_folds = TINY | {"comparison.folds": 2}

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 import spectgrade
 from spectgrade.model.manifest import read_manifest
 from spectgrade.reports.entry import Entry
@@ -31,6 +33,7 @@ def test_the_worklist_sorts_and_filters(page, batch):
     assert "=1+1.nii.gz" in page.inner_text("header")
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_corrections_survive_a_reload_and_train_a_model(page, batch, tmp_path):
     folder, truth = batch
     page.goto((folder / "out/index.html").as_uri())

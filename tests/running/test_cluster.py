@@ -71,6 +71,7 @@ def test_grade_gives_the_local_results_though_a_worker_is_killed(cluster, model,
     assert contents(tmp_path / "dask") == contents(tmp_path / "local")
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_train_gives_the_local_model_though_a_worker_is_killed(cluster, cohort, tmp_path):
     settings = TINY | {"training.folds": 4}
     remote = cluster.killing_a_worker_in("Training folds")
@@ -80,6 +81,7 @@ def test_train_gives_the_local_model_though_a_worker_is_killed(cluster, cohort, 
     assert contents(tmp_path / "dask") == contents(tmp_path / "local")
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_compare_gives_the_local_results_though_a_worker_is_killed(cluster, cohort, tmp_path):
     settings = TINY | {"comparison.folds": 2, "training.min_steps": 20}
     remote = spectgrade.compare(

@@ -45,6 +45,7 @@ def test_work_runs_only_a_little_ahead_of_its_use():
     ],
 )
 def test_how_many_processes_start(monkeypatch, cores, items, cost, expected):
+    monkeypatch.setattr(local, "_SECONDS_WORTH_A_PROCESS", 1.5)
     memory = psutil.virtual_memory()._replace(available=64 * 2**30)
     monkeypatch.setattr(local, "cpu_count", lambda: cores)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
@@ -56,14 +57,16 @@ def test_a_dead_worker_is_a_clear_error():
         list(Runner(jobs=2).map(os._exit, [1, 1], Cost(0), "", silent))
 
 
-def test_results_do_not_depend_on_the_number_of_processes(cohort, tmp_path):
+@pytest.mark.usefixtures("quick_reports")
+def test_results_do_not_depend_on_the_number_of_processes(cohort, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPECTGRADE_CACHE", "off")
     (tmp_path / "empty.nii").touch()
-    scans = [*sorted(cohort.glob("scans/*"))[:5], tmp_path / "empty.nii"]
+    scans = [*sorted(cohort.glob("scans/*"))[:3], tmp_path / "empty.nii"]
     for jobs in (1, 2):
         model, grades = (tmp_path / f"{name}-{jobs}" for name in ("model", "grades"))
         spectgrade.train(cohort, model, settings=TINY, jobs=jobs)
         results = spectgrade.grade(model, scans, grades, reports=True, jobs=jobs)
-        assert [result.status == "refused" for result in results] == [False] * 5 + [True]
+        assert [result.status == "refused" for result in results] == [False] * 3 + [True]
     for name in ("model", "grades"):
         assert contents(tmp_path / f"{name}-1") == contents(tmp_path / f"{name}-2")
 

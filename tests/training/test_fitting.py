@@ -69,9 +69,9 @@ def test_the_paper_preset_has_the_published_sizes():
     assert network.head.logits.weight.shape[:2] == (3, 683)
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_the_paper_preset_makes_a_model_that_grades(cohort, tmp_path, monkeypatch):
     monkeypatch.setattr("spectgrade.model.saliency._PATCHES_ACROSS", 2)
-    monkeypatch.setattr("spectgrade.training.cross_validation._MAPPED_PER_GRADE", 1)
     brief = {"training.folds": 2, "training.epochs": 2, "network.hidden": 12}
     spectgrade.train(cohort, tmp_path, config="paper", settings=brief | SMALL)
     (result,) = spectgrade.grade(tmp_path, scans_of(cohort, 0)[0])

@@ -81,6 +81,7 @@ def test_sites_are_added_and_chosen(southern, two_sites, tmp_path):
         model.grade(scan, site="Nort")
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_pooled_training_gives_each_site_its_own_z_scores(two_sites, tmp_path):
     spectgrade.train(two_sites, tmp_path, scale="normal,abnormal", settings=TINY)
     normals = {row["scan"] for row in read_rows(two_sites / "labels.csv") if row["grade"] == "0"}

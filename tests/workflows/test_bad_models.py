@@ -16,6 +16,7 @@ def relabelled(cohort, path, grades):
     return write_rows(path, [row | {"grade": grade} for row, grade in zip(rows, new, strict=True)])
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_reversed_labels_stop_training_and_name_the_scale(cohort, tmp_path):
     labels = relabelled(cohort, tmp_path / "labels.csv", lambda old: 3 - np.array(old))
     with pytest.raises(SpectgradeError, match=r"Binding rises with the grade.*--scale 3,2,1,0"):
@@ -24,6 +25,7 @@ def test_reversed_labels_stop_training_and_name_the_scale(cohort, tmp_path):
     assert "error" not in {row["status"] for row in rows}
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_a_model_no_better_than_chance_says_so_everywhere(cohort, tmp_path, caplog):
     labels = relabelled(cohort, tmp_path / "labels.csv", np.random.default_rng(0).permutation)
     with caplog.at_level(logging.WARNING):

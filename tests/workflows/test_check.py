@@ -43,6 +43,7 @@ def test_everything_is_reported_at_once(cohort, tmp_path):
         spectgrade.train(data, tmp_path / "model", settings=TINY)
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_duplicates_share_a_fold_and_a_telltale_site_is_noticed(cohort, tmp_path):
     data = shutil.copytree(cohort, tmp_path / "data")
     labels = [

@@ -32,6 +32,7 @@ def test_each_volume_is_the_blend_that_its_row_states(cohort, balanced):
     assert (balanced / "graph.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_training_leaves_synthetic_scans_out_even_if_the_table_hides_them(
     cohort, balanced, tmp_path, caplog
 ):

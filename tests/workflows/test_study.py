@@ -126,6 +126,7 @@ def test_a_reader_may_not_contradict_themselves_or_the_scale(tmp_path, text, mes
     assert message in joined(tmp_path, text)[1][0].reason
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_train_adapt_and_evaluate_take_the_simulators_readers(tmp_path):
     data = spectgrade.simulate(tmp_path / "data", scans=[5, 5, 5, 5], readers=3, seed=4)
     rows = read_rows(data / "labels.csv")
@@ -148,6 +149,7 @@ def test_train_adapt_and_evaluate_take_the_simulators_readers(tmp_path):
     assert "out-of-fold abnormal patients" in result.notes
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_the_operating_point_comes_from_the_models_own_scans(model, cohort):
     stored = read_manifest(model).calibration.abnormal
     assert len(stored) == 16

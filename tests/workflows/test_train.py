@@ -39,6 +39,7 @@ def test_each_fold_is_calibrated_on_the_others(model, cohort):
     assert abs(given - stored.manifest.calibration.probabilities(log_q)).max() > 0.01
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_a_killed_run_resumes_to_the_same_model(cohort, tmp_path):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     spectgrade.train(cohort, whole, settings=TINY)
@@ -54,6 +55,7 @@ def test_a_killed_run_resumes_to_the_same_model(cohort, tmp_path):
         assert (broken / name).read_bytes() == (whole / name).read_bytes()
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_a_held_out_scan_never_shapes_its_folds_network(cohort, tmp_path):
     data = shutil.copytree(cohort, tmp_path / "data")
     spectgrade.train(data, tmp_path / "before", settings=TINY)

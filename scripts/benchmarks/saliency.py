@@ -1,4 +1,4 @@
-"""Whether saliency finds one-sided lesions, and what a report costs."""
+"""Whether saliency finds one-sided lesions."""
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from spectgrade.simulation.examination import examine
 from spectgrade.workflows.load_scan import load_scan
 
 LESIONS = 60
-REPORTED = 200
 
 
 def one_sided_lesions():
@@ -30,6 +29,7 @@ def one_sided_lesions():
 def main() -> None:
     folder = workbench.model()
     model, shuffled = StoredModel(folder, "cpu"), StoredModel(folder, "cpu")
+    shuffled._folded = {}  # Or occlusion would keep to the stored weights.
     torch.manual_seed(0)
     for network in shuffled._networks:
         for layer in network.modules():
@@ -49,14 +49,6 @@ def main() -> None:
             f"{method} (simulated): peak on the affected side in {np.mean(hits):.0%}; "
             f"median correlation with random weights' map {np.median(likeness):.2f}"
         )
-
-    data, out = workbench.linked_scans(REPORTED), workbench.WORK / "reports"
-    plain, full = (
-        workbench.timed("grade", folder, data, "--out", out, "--overwrite", *flags)["seconds"]
-        for flags in ([], ["--reports"])
-    )
-    largest = max(page.stat().st_size for page in out.glob("reports/*"))
-    print(f"a report: {(full - plain) / REPORTED:.2f} s, at most {largest / 1e6:.2f} MB")
 
 
 if __name__ == "__main__":
