@@ -40,9 +40,7 @@ def scores(method: str) -> list[Scores]:
 
 def main() -> None:
     print("All simulated. In brackets: 95% intervals.")
-    bound = workbench.once(
-        "bound", lambda: baselines.grades_from_true_binding(workbench.TEST_MIX, workbench.TEST_SEED)
-    )
+    bound = baselines.grades_from_true_binding(workbench.TEST_MIX, workbench.TEST_SEED)
     print("labels' own noise:", Scores([truth("true_grade")], truth()))
     print("from the true binding:", Scores([bound], truth()))
     default, _ = scores("default")

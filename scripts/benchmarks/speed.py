@@ -17,7 +17,7 @@ READING_LOOP = Path(__file__).with_name("reading_loop.py")
 OUT = ("--out", WORK / "speed", "--overwrite")
 RELEASES_OUT = ("--out", WORK / "speed-release", "--overwrite")
 BUSY_PROCESSES = 4
-NATIVE, REPORTED = 100, 100
+NATIVE, REPORTED = 100, 60
 
 
 def training() -> dict:

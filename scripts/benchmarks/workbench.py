@@ -43,7 +43,7 @@ WORK = Path(sys.argv[1]).absolute()
 os.environ.setdefault("SPECTGRADE_CACHE", str(WORK / "cache"))
 RELEASE = "30a1694"
 # Each has its own training cohort. The design was chosen on cohorts with seeds above 100.
-SEEDS = (0, 1, 2)
+SEEDS = range(int(os.environ.get("BENCHMARK_SEEDS", 3)))
 TEST_SEED = 12
 TEST_MIX = [150] * 4
 # Coarser and noisier than the named sites, and with no corrections: its binding is 25% lower.
@@ -61,16 +61,22 @@ def once(name: str, job) -> dict:
     return json.loads(record.read_text())
 
 
+def _memory(process: psutil.Process) -> int:
+    """On Linux, the libraries that processes share count once."""
+    memory = process.memory_full_info()
+    return getattr(memory, "pss", memory.rss)
+
+
 def timed_python(*arguments: object, cwd: Path | None = None) -> dict:
     """Time and peak memory of a process of its own, together with its workers."""
     command, start, peak = [sys.executable, *map(str, arguments)], time.perf_counter(), 0
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=cwd)
     with process, ThreadPoolExecutor() as pool:
         ended = pool.submit(lambda: (process.wait(), time.perf_counter()))
-        while wait([ended], timeout=0.5).not_done:
+        while wait([ended], timeout=1).not_done:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
+                peak = max(peak, sum(_memory(member) for member in family))
     status, end = ended.result()
     if status not in (0, 3):
         sys.exit(f"Failed: {command}")
@@ -211,7 +217,7 @@ def link(path: Path, target: Path) -> None:
 
 
 def on_all_cores(job, items: list) -> list:
-    return list(Runner().map(job, items, Cost(seconds=1), "", silent))
+    return list(Runner().map(job, items, Cost(seconds=1, long=True), "", silent))
 
 
 def load(data: Path, settings: Preprocessing) -> Cohort:

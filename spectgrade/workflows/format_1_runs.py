@@ -3,12 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from spectgrade.config import Augmentation, Config
+from spectgrade.config import Config
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.output import read_record
 
 _RELEASE = "0.1.0"
-_ITS_GAIN = 0.1
+# Today's values in the presets `default` and `quick`, and what they were.
+_ITS_PRESETS: dict[tuple[str, str], dict[float, float]] = {
+    ("augmentation", "gain"): {0.2: 0.1},
+    ("training", "epochs"): {18: 40, 10: 20},
+    ("training", "min_steps"): {230: 300},
+}
 _LATER_KEYS = {"preprocessing": {"reference", "regions"}, "grading": {"sensitivity"}}
 
 
@@ -18,12 +23,12 @@ def is_unfinished(out: StrPath) -> bool:
 
 
 def with_its_defaults(config: Config) -> Config:
-    changes: dict[str, Any] = {
-        "preprocessing": config.preprocessing.model_copy(update={"regions": "fixed"})
-    }
-    if config.augmentation.gain == Augmentation().gain:
-        changes["augmentation"] = config.augmentation.model_copy(update={"gain": _ITS_GAIN})
-    return config.model_copy(update=changes)
+    settings = config.model_dump()
+    settings["preprocessing"]["regions"] = "fixed"
+    for (section, key), earlier in _ITS_PRESETS.items():
+        value = settings[section][key]
+        settings[section][key] = earlier.get(value, value)
+    return Config.model_validate(settings)
 
 
 def as_it_was_stored(config: Config) -> dict[str, Any]:
