@@ -10,6 +10,8 @@ import typer.main
 
 import spectgrade
 from spectgrade.cli.app import app
+from spectgrade.config_files import load_config
+from spectgrade.workflows.format_1_runs import with_its_defaults
 from tests.helpers import TINY, read_rows
 
 HERE = Path(__file__).parent
@@ -89,3 +91,10 @@ def test_returns_keep_their_keys_and_tables_their_columns(cohort, tmp_path):
     for table, columns in SURFACE["columns"].items():
         headings = (tmp_path / table).read_text(encoding="utf-8").partition("\n")[0].split(",")
         assert headings[: len(columns)] == columns
+
+
+@pytest.mark.parametrize(("preset", "schedule"), [("default", (40, 300)), ("quick", (20, 120))])
+def test_an_unfinished_run_goes_on_with_the_releases_presets(preset, schedule):
+    config = with_its_defaults(load_config(preset))
+    assert (config.training.epochs, config.training.min_steps) == schedule
+    assert (config.augmentation.gain, config.preprocessing.regions) == (0.1, "fixed")
