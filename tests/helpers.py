@@ -99,9 +99,10 @@ def as_image(volume):
     return nib.Nifti1Image(np.asarray(volume.voxels, np.float32), volume.affine)
 
 
-def measure(volume, **method):
+def measure(volume, *, keep_uptake=False, **method):
     """Raises ScanError with the reason for a refusal."""
-    scan = load(Request(as_source(as_image(volume))), Preprocessing(**method))
+    request = Request(as_source(as_image(volume)))
+    scan = load(request, Preprocessing(**method), keep_uptake=keep_uptake)
     if isinstance(scan, Refusal):
         raise ScanError(scan.reason)
     return scan

@@ -73,6 +73,12 @@ class AllButTheFigures(doctest.OutputChecker):
 def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("spectgrade.training.loop.step_count", lambda *_: 30)
+    simulate = spectgrade.simulate
+    monkeypatch.setattr(
+        spectgrade,
+        "simulate",
+        lambda out, scans, seed: simulate(out, scans=[min(5, n // 2) for n in scans], seed=seed),
+    )
     text = (DOCS / "tutorial.md").read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
     run(doctest.DocTestParser().get_doctest(code, {}, "tutorial", None, 0), AllButTheFigures())

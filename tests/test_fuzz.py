@@ -61,7 +61,7 @@ def test_headers(left_lesion, tmp_path, kind):
         if (key := (volume.affine.round(1).tobytes(), volume.voxels.tobytes())) not in aligned:
             aligned.add(key)
             try:
-                assert np.isfinite(measure(volume).uptake).any()
+                assert np.isfinite(measure(volume, keep_uptake=True).uptake).any()
             except ScanError as error:
                 assert "spectgrade failed" not in str(error)  # noqa: PT017
                 raise

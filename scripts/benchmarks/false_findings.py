@@ -1,8 +1,7 @@
 """How often each test finds a difference where there is none, over 1,000 seeded trials."""
 
-from collections import defaultdict
-
 import numpy as np
+import workbench
 
 from spectgrade.comparison.material import Material
 from spectgrade.comparison.standings import rank_methods
@@ -56,19 +55,19 @@ def site_split(rng: np.random.Generator) -> bool:
     return rank_methods(outcomes, material, 0, by_site=True).pairs[0]["p"] < 0.05
 
 
+def trial(seed: int) -> dict[str, bool]:
+    rng, rejected = np.random.default_rng(seed), {}
+    bootstrap.REPLICATES = 200  # Enough for a standard error.
+    for scans, kind in ((1, "one scan each"), (4, "repeated scans")):
+        rejected |= {f"{name}, {kind}": one for name, one in paired(scans, rng).items()}
+    bootstrap.REPLICATES = 2  # The comparison's intervals are not under test.
+    return rejected | {"compare, by site": site_split(rng)}
+
+
 def main() -> None:
-    rejections, replicates = defaultdict(list), bootstrap.REPLICATES
-    for trial in range(TRIALS):
-        rng = np.random.default_rng(trial)
-        bootstrap.REPLICATES = 200  # Enough for a standard error.
-        for scans, kind in ((1, "one scan each"), (4, "repeated scans")):
-            for name, rejected in paired(scans, rng).items():
-                rejections[f"{name}, {kind}"].append(rejected)
-        bootstrap.REPLICATES = 2  # The comparison's intervals are not under test.
-        rejections["compare, by site"].append(site_split(rng))
-    bootstrap.REPLICATES = replicates
-    for name, rejected in rejections.items():
-        print(f"{name} (simulated): {np.mean(rejected):.1%}")
+    trials = workbench.on_all_cores(trial, range(TRIALS))
+    for name in trials[0]:
+        print(f"{name} (simulated): {np.mean([one[name] for one in trials]):.1%}")
 
 
 if __name__ == "__main__":

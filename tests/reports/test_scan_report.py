@@ -21,7 +21,7 @@ from tests.helpers import measure
 
 @pytest.fixture(scope="module")
 def report(left_lesion):
-    scan = measure(left_lesion[0])
+    scan = measure(left_lesion[0], keep_uptake=True)
     result = spectgrade.Model.load("builtin").grade(scan)
     return ScanReport(result, scan, read_manifest(model_folder("builtin")))
 

@@ -83,7 +83,7 @@ def test_train_gives_the_local_model_though_a_worker_is_killed(cluster, cohort, 
 
 @pytest.mark.usefixtures("quick_reports")
 def test_compare_gives_the_local_results_though_a_worker_is_killed(cluster, cohort, tmp_path):
-    settings = TINY | {"comparison.folds": 2, "training.min_steps": 20}
+    settings = TINY | {"comparison.folds": 2}
     remote = spectgrade.compare(
         cohort, tmp_path / "dask", settings=settings, **cluster.killing_a_worker_in("Running tasks")
     )

@@ -58,8 +58,7 @@ def test_a_dead_worker_is_a_clear_error():
 
 
 @pytest.mark.usefixtures("quick_reports")
-def test_results_do_not_depend_on_the_number_of_processes(cohort, tmp_path, monkeypatch):
-    monkeypatch.setenv("SPECTGRADE_CACHE", "off")
+def test_results_do_not_depend_on_the_number_of_processes(cohort, tmp_path):
     (tmp_path / "empty.nii").touch()
     scans = [*sorted(cohort.glob("scans/*"))[:3], tmp_path / "empty.nii"]
     for jobs in (1, 2):

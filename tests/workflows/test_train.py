@@ -77,6 +77,7 @@ def test_a_rare_grade_is_refused_before_any_work(cohort, tmp_path):
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_two_grades_with_a_bad_scan_and_a_missing_one(cohort, tmp_path):
     data = shutil.copytree(cohort, tmp_path / "data")
     rows = [
