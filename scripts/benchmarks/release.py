@@ -1,21 +1,11 @@
 """Accuracy beside release 0.1.0 on the same scans, and a model of that release in today's code."""
 
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 import workbench
+from scoring import Scores
 from workbench import WORK, released
-
-from spectgrade import ordinal_metrics
-
-
-def amae(grades: Path, data: Path) -> float:
-    both = pd.read_csv(grades).merge(
-        pd.read_csv(data / "labels.csv"), left_on="scan", right_on="filename"
-    )
-    both = both.dropna(subset="grade_x")
-    return ordinal_metrics(both.grade_y, both.grade_x.astype(int), n_grades=4)["amae"]
 
 
 def its_model_today() -> dict:
@@ -32,16 +22,18 @@ def its_model_today() -> dict:
 
 def main() -> None:
     print("a format-1 model on 200 scans:", workbench.once("format-1", its_model_today), flush=True)
-    test = workbench.test_cohort()
+    test, tables = workbench.test_cohort(), {}
     for seed in workbench.SEEDS:
         old, out = workbench.released_training_run(seed)[0], WORK / f"release-grades-{seed}"
         workbench.once(out.name, partial(released, "grade", old, test, "--out", out, "--overwrite"))
-        new = workbench.results(workbench.model(seed), test)
-        print(
-            f"seed {seed}, AMAE (simulated): {amae(out / 'grades.csv', test):.3f} at the release, "
-            f"{ordinal_metrics(new.label, new.grade, n_grades=4)['amae']:.3f} today",
-            flush=True,
-        )
+        tables["release", seed] = pd.read_csv(out / "grades.csv", index_col="scan").grade
+        today = workbench.results(workbench.model(seed), test).set_index("scan")
+        tables["today", seed] = today.grade
+    grades = pd.DataFrame(tables).dropna().astype(int)
+    labels = today.label[grades.index].to_numpy()
+    before, now = (Scores(grades[name].T.to_numpy(), labels) for name in ("release", "today"))
+    print(f"{len(labels)} simulated scans\nrelease: {before}\ntoday: {now}")
+    print(f"a change of {now.minus(before)}")
 
 
 if __name__ == "__main__":

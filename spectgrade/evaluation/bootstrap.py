@@ -24,7 +24,7 @@ def times_drawn(
     patients = np.unique(cases.patients)
     strata = [patients[highest[patients] == grade] for grade in np.unique(highest[patients])]
     for _ in range(REPLICATES):
-        drawn = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
+        drawn = np.concatenate([own[rng.integers(len(own), size=len(own))] for own in strata])
         yield np.bincount(drawn, minlength=len(highest))[cases.patients]
 
 
