@@ -113,7 +113,7 @@ def on_grid(voxels):
 
 
 def fixed_binding_ratios(uptake):
-    means = REGIONS["fixed"].means(on_grid(uptake), {})
+    means = REGIONS["fixed"].means(on_grid(uptake), {}, 1)
     return {name: mean - 1 for name, mean in means.items()}
 
 

@@ -35,10 +35,11 @@ class Regions:
     def background(self, aligned: AlignedVolume, reference: str) -> np.ndarray:
         return aligned.at(REFERENCES[reference](self.sparse_reference))
 
-    def means(self, aligned: AlignedVolume, shifts: RegionShifts) -> dict[str, float]:
-        """With keys like "putamen_left"."""
+    def means(self, aligned: AlignedVolume, shifts: RegionShifts, level: float) -> dict[str, float]:
+        """As ratios to `level`, with keys like "putamen_left"."""
         values = {
-            name: aligned.at(region, shift_of(name, shifts)) for name, region in self._parts.items()
+            name: aligned.at(region, shift_of(name, shifts)) / np.float32(level)
+            for name, region in self._parts.items()
         }
         for whole, parts in _SUMS.items():
             for side in SIDES:

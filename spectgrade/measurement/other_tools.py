@@ -26,12 +26,13 @@ _THINNED_VOXEL_ML = 0.064
 def other_ratios(
     aligned: AlignedVolume, pose: np.ndarray, means: dict[str, float], level: float
 ) -> dict[str, float]:
-    """Each is left out if too little of its region has data."""
+    """`means` are ratios to `level`. Each result is left out if too little of its region has data."""
     ratios = {}
     occipital = aligned.at(occipital_voxels())
     if np.isfinite(occipital).mean() >= _LEAST_SEEN and (reference := mean_of_seen(occipital)) > 0:
         ratios = {
-            f"occipital_sbr_{name}": means[name] / reference - 1 for name in _OCCIPITAL_REGIONS
+            f"occipital_sbr_{name}": means[name] * level / reference - 1
+            for name in _OCCIPITAL_REGIONS
         }
     specific = aligned.at(_box()) / level - 1
     voxel_ml = _THINNED_VOXEL_ML * abs(np.linalg.det(pose))

@@ -90,7 +90,7 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
         faults = [*faults, SATURATED]
     if faults:  # They upset the other checks, whose reasons would then mislead.
         cautions = ()
-    means = regions.means(aligned, alignment.shifts)
+    means = regions.means(aligned, alignment.shifts, level)
     return Scan(
         request=request,
         method=method,
@@ -102,7 +102,7 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
         notes=(*intensities.notes, *_describe_nudge(request.guidance)),
         technique=probes.technique,
         shifts=alignment.shifts,
-        sbr={name: mean / level - 1 for name, mean in means.items()},
+        sbr={name: mean - 1 for name, mean in means.items()},
         other_sbr=other_ratios(aligned, alignment.pose, means, level),
         crop=crop_striatum(aligned, level, method),
         kept_uptake=aligned.whole() / np.float32(level) if keep_uptake else None,

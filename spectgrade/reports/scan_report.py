@@ -218,9 +218,10 @@ class ScanReport:
             if {f"{key}_right", f"{key}_left"} <= ratios.keys()
         ]
         if self.norms:
-            site = f" of the site {self.result.site}" if self.result.site else ""
+            # "For", since a small site may borrow the pooled norms.
+            site = f" for the site {self.result.site}" if self.result.site else ""
             sentences.append(
-                f"Normal values rest on {self.norms.patients} normals{site}; z-scores under −2 "
+                f"Normal values{site} rest on {self.norms.patients} normals; z-scores under −2 "
                 "are bold."
             )
         return " ".join(sentences)
