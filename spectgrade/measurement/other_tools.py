@@ -26,7 +26,7 @@ _THINNED_VOXEL_ML = 0.064
 def other_ratios(
     aligned: AlignedVolume, pose: np.ndarray, means: dict[str, float], level: float
 ) -> dict[str, float]:
-    """`means` are ratios to `level`. Each result is left out if too little of its region has data."""
+    """`means` are ratios to `level`. A result is left out if its region has too little data."""
     ratios = {}
     occipital = aligned.at(occipital_voxels())
     if np.isfinite(occipital).mean() >= _LEAST_SEEN and (reference := mean_of_seen(occipital)) > 0:
