@@ -66,7 +66,7 @@ class StoredModel:
         else:
             from spectgrade.networks.device import check_device_name, choose_device
 
-            check_device_name(device)  # So does an unusable device.
+            check_device_name(device)  # A bad device fails now, not at the first scan.
             self.on_gpu = not runs_elsewhere and choose_device(device).type == "cuda"
 
     def log_probabilities(self, crop: np.ndarray, gain: float | None = None) -> np.ndarray:
