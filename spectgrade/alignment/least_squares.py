@@ -51,7 +51,9 @@ def fit_step(
         return None
     slope = np.tensordot(weights, template.slopes, 1)
     effects = -np.einsum("mdp,dp->mp", motions, slope)
-    rows = np.vstack([effects, template.parts_inside, samples]).compress(seen, axis=1)
+    rows = np.vstack([effects, template.parts_inside, samples])
+    if not seen.all():
+        rows = rows.compress(seen, axis=1)
     rows -= rows.mean(axis=1, keepdims=True)
     products, free = rows @ rows.T, len(motions)
     total = products[-1, -1]

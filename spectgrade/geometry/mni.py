@@ -8,6 +8,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from spectgrade.geometry.shapes import box_around
 from spectgrade.geometry.volume import Volume, is_upright, sample
 
 MNI_SHAPE = (91, 109, 91)
@@ -86,9 +87,7 @@ def _corners(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def shifted_mask(mask: np.ndarray, shift_mm: np.ndarray) -> np.ndarray:
     """The share of each voxel that the mask covers once it is moved."""
-    (box,) = ndimage.find_objects(mask.astype(np.uint8))
-    room = int(abs(shift_mm).max() / MNI_VOXEL_MM) + 2
-    around = tuple(slice(max(edge.start - room, 0), edge.stop + room) for edge in box)
+    around = box_around(mask, int(abs(shift_mm).max() / MNI_VOXEL_MM) + 2)
     shares = np.zeros(mask.shape, np.float32)
     shares[around] = ndimage.shift(mask[around].astype(float), shift_mm / MNI_VOXEL_MM, order=1)
     return shares

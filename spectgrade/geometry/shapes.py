@@ -1,4 +1,4 @@
-"""Ellipsoids and poses in millimetres."""
+"""Ellipsoids and poses in millimetres, and boxes in voxels."""
 
 from dataclasses import dataclass
 
@@ -33,6 +33,16 @@ def turn_degrees(pose: np.ndarray) -> float:
     """The angle of a pose's rotation, about whichever axis."""
     cosine = (np.trace(pose[:3, :3] / pose_sizes(pose)) - 1) / 2
     return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+
+
+def box_around(mask: np.ndarray, room: int) -> tuple[slice, ...]:
+    """Of a mask that is not empty, with `room` voxels to spare. Far faster than `find_objects`."""
+    box = []
+    for axis in range(mask.ndim):
+        others = tuple(other for other in range(mask.ndim) if other != axis)
+        filled = np.flatnonzero(mask.any(axis=others))
+        box.append(slice(max(filled[0] - room, 0), filled[-1] + 1 + room))
+    return tuple(box)
 
 
 @dataclass(frozen=True)

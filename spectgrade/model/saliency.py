@@ -15,7 +15,7 @@ _METHODS = ("occlusion", "grad-cam")
 _PATCHES_ACROSS = 6
 _SMALLEST_PATCH = (3, 4, 4)  # In voxels.
 _PATCH_OVERLAP = 0.25
-_PATCHES_AT_ONCE = 8
+_PATCHES_AT_ONCE = 16
 
 _Patch = tuple[slice, ...]
 

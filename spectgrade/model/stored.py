@@ -38,7 +38,6 @@ class StoredModel:
         *,
         runs_elsewhere: bool = False,
     ) -> None:
-        """If it `runs_elsewhere`, the device is one of the workers', and is not tried here."""
         self.folder = folder = model_folder(name)
         stored = read_manifest(folder)
         config = with_grading_changed(stored.config, settings or {})
@@ -64,10 +63,10 @@ class StoredModel:
                 for gain in (None, 1)
             }
         else:
-            from spectgrade.networks.device import check_device_name, choose_device
+            from spectgrade.networks.device import device_here
 
-            check_device_name(device)  # A bad device fails now, not at the first scan.
-            self.on_gpu = not runs_elsewhere and choose_device(device).type == "cuda"
+            # A bad device fails now, not at the first scan.
+            self.on_gpu = device_here(device, runs_elsewhere=runs_elsewhere).type == "cuda"
 
     def log_probabilities(self, crop: np.ndarray, gain: float | None = None) -> np.ndarray:
         crop = levelled(crop, gain)

@@ -14,13 +14,19 @@ from spectgrade.errors import DeviceError, SpectgradeError
 _TORCH_IN_USE = threading.RLock()
 
 
-def check_device_name(name: str) -> None:
+def device_here(name: str, *, runs_elsewhere: bool) -> torch.device:
+    """Work that `runs_elsewhere` gets a device of the workers', which cannot be tried here."""
+    _check_name(name)
+    return choose_device("cpu" if runs_elsewhere else name)
+
+
+def _check_name(name: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
         raise SpectgradeError(f"--device must be auto, cpu, cuda or cuda:N; found '{name}'.")
 
 
 def choose_device(name: str) -> torch.device:
-    check_device_name(name)
+    _check_name(name)
     if name == "auto":
         return torch.device("cpu" if _why_unusable("cuda") else "cuda")
     if name != "cpu" and (fault := _why_unusable(name)):

@@ -1,7 +1,7 @@
 """The default network's ensemble in NumPy, for grading. Tests hold it to torch's results.
 
 Importing torch takes longer than grading a hundred scans, and on so small a network its calls cost
-more than their arithmetic. Here each layer is one matrix product for all the folds, with its batch
+more than their arithmetic. Here each layer is one call of `@` for all the folds, with its batch
 norm folded into the weights.
 """
 
@@ -95,8 +95,10 @@ def _convolved(maps: np.ndarray, stride: int, matrix: np.ndarray, offset: np.nda
     padded = np.zeros(np.add(maps.shape, (0, 0, 2, 2, 2, 0)), np.float32)
     padded[:, :, 1:-1, 1:-1, 1:-1] = maps
     windows = sliding_window_view(padded, (3, 3, 3), (2, 3, 4))[:, :, ::stride, ::stride, ::stride]
-    patches = np.moveaxis(windows, 5, -1).reshape(len(maps), -1, matrix.shape[1])
-    return _activated(patches, matrix, offset).reshape(len(matrix), *windows.shape[1:5], -1)
+    # A product for each half, since BLAS has faster kernels for small matrices.
+    patches = np.moveaxis(windows, 5, -1).reshape(*maps.shape[:2], -1, matrix.shape[1])
+    outputs = _activated(patches, matrix[:, None], offset[:, None])
+    return outputs.reshape(len(matrix), *windows.shape[1:5], -1)
 
 
 def _activated(inputs: np.ndarray, matrix: np.ndarray, offset: np.ndarray) -> np.ndarray:

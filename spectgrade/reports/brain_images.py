@@ -18,6 +18,7 @@ SBR_SCALE = (-1, 4)
 GREY_SCALE = (-1, 9)
 """Of the grey pictures that a page colours itself, so that its window can be changed."""
 _THUMBNAIL = (slice(20, 67), slice(18, 73))
+_GREYS = np.array([(level, level, level, 255) for level in range(256)], np.uint8)
 _SALIENCY_COLOUR = (0, 229, 255)
 _SALIENCY_OPACITY = 0.75
 
@@ -40,8 +41,7 @@ def palette(colours: int) -> np.ndarray:
 
 def grey_image(ratios: np.ndarray) -> str:
     low, high = GREY_SCALE
-    greys = np.c_[np.arange(256).repeat(3).reshape(-1, 3), np.full(256, 255)].astype(np.uint8)
-    return _png((ratios - 1 - low) / (high - low), greys)
+    return _png((ratios - 1 - low) / (high - low), _GREYS)
 
 
 def thumbnail(uptake: np.ndarray) -> str:
@@ -74,5 +74,5 @@ def saliency_image(strengths: np.ndarray) -> str:
 def svg_path(lines: Iterable[np.ndarray]) -> str:
     """In the pictures' pixels."""
     return "".join(
-        "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in line + 0.5) + "Z" for line in lines
+        "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in (line + 0.5).tolist()) + "Z" for line in lines
     )

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from spectgrade.geometry.atlas import reference_region
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.results import ScanResult
 from spectgrade.reports import wording
@@ -17,7 +16,7 @@ from spectgrade.reports.brain_images import SBR_SCALE
 from spectgrade.reports.figures import house_style, render
 from spectgrade.reports.scan_report import ScanReport
 from spectgrade.reports.sheet import INK, MUTED, WIDTH_MM, Sheet
-from spectgrade.reports.views import CORONAL, SAGITTAL, SLAB
+from spectgrade.reports.views import CORONAL, SAGITTAL, SLAB, reference_outlines
 from spectgrade.version import __version__
 
 _PICTURE_DPI = 150
@@ -105,7 +104,7 @@ def _draw_views(sheet: Sheet, scan: Scan) -> None:
         low, high = SBR_SCALE
         image = axes.imshow(picture, cmap="inferno", vmin=low, vmax=high, interpolation="bilinear")
         _outline(axes, view.outlines(regions), "white", "-")
-        _outline(axes, view.outlines([reference_region()]), "#9fd4ff", "--")
+        _outline(axes, reference_outlines(view), "#9fd4ff", "--")
         marks = [mark + (doubt if view.axis else "") for mark in view.marks]
         sheet.text(x + 1, y + height / 2, marks[0], bold=True, colour="white")
         sheet.text(

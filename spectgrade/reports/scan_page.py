@@ -1,16 +1,16 @@
 """A scan's report as a web page."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from spectgrade.geometry.atlas import reference_region
 from spectgrade.measurement.scan import Scan
 from spectgrade.reports import brain_images
 from spectgrade.reports.entry import Entry
 from spectgrade.reports.pages import render_page
 from spectgrade.reports.scan_report import ScanReport
-from spectgrade.reports.views import CORONAL, SAGITTAL, SLAB, View
+from spectgrade.reports.views import CORONAL, SAGITTAL, SLAB, View, reference_outlines
 
 _VIEWER_MM = range(-24, 41, 4)
 # A map weaker than this is drawn faintly, so that a normal scan's noise is not made to glow.
@@ -41,7 +41,7 @@ def _pictures(scan: Scan, saliency: tuple[str, np.ndarray] | None) -> dict[str, 
             "uptake": brain_images.grey_image(picture),
             "saliency": "" if overlay is None else brain_images.saliency_image(overlay),
             "regions": brain_images.svg_path(view.outlines(regions)),
-            "reference": brain_images.svg_path(view.outlines([reference_region()])),
+            "reference": _reference_path(view),
         }
 
     return {
@@ -54,3 +54,8 @@ def _pictures(scan: Scan, saliency: tuple[str, np.ndarray] | None) -> dict[str, 
         "window": brain_images.SBR_SCALE,
         "grey_scale": brain_images.GREY_SCALE,
     }
+
+
+@cache
+def _reference_path(view: View) -> str:
+    return brain_images.svg_path(reference_outlines(view))

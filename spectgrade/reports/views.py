@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from contourpy import contour_generator
 
+from spectgrade.geometry.atlas import reference_region
 from spectgrade.geometry.mni import MNI_AFFINE, MNI_VOXEL_MM
+from spectgrade.geometry.shapes import box_around
 
 _CORNER_MM = MNI_AFFINE[:3, 3]
 
@@ -41,9 +44,22 @@ class View:
 
     def outlines(self, regions: Iterable[np.ndarray]) -> list[np.ndarray]:
         """Closed lines of (column, row) points."""
-        shares = (self.picture(region) for region in regions)
-        lines = (contour_generator(z=share).lines(0.4) for share in shares if share.any())
-        return [np.asarray(line) for region in lines for line in region]
+        return [line for region in regions for line in _outline(self.picture(region))]
+
+
+@cache
+def reference_outlines(view: View) -> list[np.ndarray]:
+    return view.outlines([reference_region()])
+
+
+def _outline(shares: np.ndarray) -> list[np.ndarray]:
+    """Traced in the region's own box, which is several times faster than the whole picture."""
+    if not shares.any():
+        return []
+    rows, columns = box_around(shares, 1)
+    corner = np.array([columns.start, rows.start])
+    lines = contour_generator(z=shares[rows, columns]).lines(0.4)
+    return [np.asarray(line) + corner for line in lines]
 
 
 SLAB = View("Axial slab", 2, -4, 12)

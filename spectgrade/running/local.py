@@ -1,5 +1,6 @@
 """Running on this machine: in single-threaded processes, if the work is worth starting them."""
 
+import gc
 import math
 import os
 import signal
@@ -96,6 +97,7 @@ def _prepare_worker(parent: int, for_long_jobs: bool) -> None:
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     silence_libraries()
+    gc.set_threshold(100_000)  # The imports make so many objects that sweeping them is felt.
     if os.name == "posix":
         threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
 

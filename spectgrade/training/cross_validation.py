@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import torch
 from scipy import stats
 
 from spectgrade.cohort.cohort import Cohort
@@ -23,7 +24,6 @@ from spectgrade.model.manifest import (
 )
 from spectgrade.model.profiles import Footing, Profile
 from spectgrade.model.results import ScanResult
-from spectgrade.networks.device import choose_device
 from spectgrade.ordinal.roc import expected_grade
 from spectgrade.running.runner import Runner
 from spectgrade.storage.files import fingerprint, write_bytes, write_json
@@ -50,11 +50,10 @@ class CrossValidation:
         )
         self._held_out: list[HeldOut] = []
 
-    def train(self, runner: Runner, progress: Progress) -> None:
+    def train(self, runner: Runner, own_device: torch.device, progress: Progress) -> None:
         """Folds whose weights are in the folder already are kept."""
         work, folds = self._work, self._folds
-        device = choose_device("cpu" if runner.scheduler else work.device)
-        cost = fitting_cost(work.samples, self.config, device)
+        cost = fitting_cost(work.samples, self.config, own_device)
         waiting = [fold for fold in folds if not weights_path(self.folder, fold).exists()]
         kept = len(folds) - len(waiting)
         progress(_TRAINING, kept, len(folds))
@@ -118,9 +117,9 @@ class CrossValidation:
             means.append((np.mean(crops, axis=0), np.mean([maps[row] for row in rows], axis=0)))
         return means
 
-    def held_out_features(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
-        """What one fold's head sees of the scans that it was not trained on, and their ranks."""
-        return self._held_out[fold].features, self.cohort.ranks[self.fold_of == fold]
+    def held_out_features(self) -> tuple[np.ndarray, np.ndarray]:
+        """What the first fold's head sees of the scans that it never learned, and their ranks."""
+        return self._held_out[0].features, self.cohort.ranks[self.fold_of == 0]
 
     def _beats_chance(self) -> bool:
         """Whether the out-of-fold scores rise with the labels, over one scan per patient."""

@@ -31,6 +31,7 @@ class HeldOut:
     unlevelled_log_q: np.ndarray
     """The same, as if their sites were unknown."""
     features: np.ndarray
+    """Empty but for the first fold, whose are drawn."""
     maps: dict[int, np.ndarray]
     """Occlusion maps, by row."""
 
@@ -71,10 +72,13 @@ class FoldWork:
             log_q, scores = partial(log_probabilities, [network]), partial(severities, [network])
         rows = np.flatnonzero(self.fold_of == fold)
         crops = self.crops(rows, fold)
+        features = np.empty(0)
+        if fold == 0:
+            features = in_chunks(network, network.features, crops).cpu().numpy()
         return HeldOut(
             np.array(list(map(log_q, crops))),
             np.array(list(map(log_q, self.samples.crops[rows]))),
-            in_chunks(network, network.features, crops).cpu().numpy(),
+            features,
             {
                 row: occlusion(scores, crop, self.normal)
                 for row, crop in zip(rows.tolist(), crops, strict=True)

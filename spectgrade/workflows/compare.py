@@ -19,7 +19,7 @@ from spectgrade.comparison.standings import METRICS, Outcomes, Standings, fold_a
 from spectgrade.comparison.task import Task, run_task
 from spectgrade.config import Config, Preprocessing
 from spectgrade.errors import SpectgradeError
-from spectgrade.networks.device import check_device_name, choose_device
+from spectgrade.networks.device import device_here
 from spectgrade.reports.comparison_figure import draw_overlaid_rocs
 from spectgrade.reports.figures import render
 from spectgrade.reports.pages import data_uri, write_page
@@ -86,8 +86,7 @@ def compare(
     is_table = Path(data).is_file()
     plan = load_plan(config or ("classical" if is_table else "quick"), settings or {})
     runner = Runner.checked(scheduler, jobs)
-    check_device_name(device)
-    own_device = choose_device("cpu" if scheduler else device)
+    own_device = device_here(device, runs_elsewhere=bool(scheduler))
     owned, inputs = (*_FILES, "tasks"), (data, labels, config)
     with OutputFolder(out, "compare", owned, overwrite=overwrite, inputs=inputs) as folder:
         if is_table:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from spectgrade.config import Config
+from spectgrade.config_files import load_config
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.output import read_record
 
@@ -22,12 +23,16 @@ def is_unfinished(out: StrPath) -> bool:
     return record is not None and record.version == _RELEASE and not record.finished
 
 
-def with_its_defaults(config: Config) -> Config:
+def with_its_defaults(config: Config, out: StrPath) -> Config:
+    """A value that the run has too was given by the user, and not by a preset."""
+    path = Path(out, "config.toml")
+    stored = load_config(path).model_dump() if path.exists() else None
     settings = config.model_dump()
     settings["preprocessing"]["regions"] = "fixed"
     for (section, key), earlier in _ITS_PRESETS.items():
         value = settings[section][key]
-        settings[section][key] = earlier.get(value, value)
+        if not stored or stored[section][key] != value:
+            settings[section][key] = earlier.get(value, value)
     return Config.model_validate(settings)
 
 

@@ -12,7 +12,7 @@ from spectgrade.cohort.steering import Steering
 from spectgrade.config_files import load_config
 from spectgrade.evaluation.metrics_file import Metrics
 from spectgrade.model.manifest import CARD_NAME, MANIFEST_NAME, write_manifest
-from spectgrade.networks.device import check_device_name, choose_device
+from spectgrade.networks.device import device_here
 from spectgrade.ordinal.frontier import frontier_distribution
 from spectgrade.ordinal.metrics import cost_matrix
 from spectgrade.running.runner import Runner
@@ -70,11 +70,9 @@ def train(
         check_seed(seed)
         settings = {**(settings or {}), "training.seed": seed}
     recipe, runner = load_config(config, settings), Runner.checked(scheduler, jobs)
-    check_device_name(device)
-    if not scheduler:
-        choose_device(device)
+    own_device = device_here(device, runs_elsewhere=bool(scheduler))
     if from_format_1 := not overwrite and format_1_runs.is_unfinished(out):
-        recipe = format_1_runs.with_its_defaults(recipe)
+        recipe = format_1_runs.with_its_defaults(recipe, out)
     steering = Steering.read(alignment, nudges)
     source = LabelledFolder.open(data, labels, scale, convention, steering, runner.here)
     # Settings that only their users can judge are tried now, not after the scans are read.
@@ -92,7 +90,7 @@ def train(
         folder.begin([cohort.fingerprint, cohort.scale.names, called], files)
 
         write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
-        run.train(runner, progress)
+        run.train(runner, own_device, progress)
         manifest = run.manifest()
         notes = [
             manifest.interval_note(manifest.calibration),

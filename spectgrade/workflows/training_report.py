@@ -43,7 +43,7 @@ def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
         "training": draw_training(run.histories()),
         "saliency": draw_cohort_saliency(run.saliency_by_grade(), crop_mm, cohort.scale.names),
     }
-    features, ranks = run.held_out_features(0)
+    features, ranks = run.held_out_features()
     features, ranks = features[scorable(ranks)], ranks[scorable(ranks)]
     if len(set(ranks)) > 1:
         points = BestViewPoint().fit_transform(features, ranks)

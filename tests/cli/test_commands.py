@@ -71,7 +71,9 @@ def test_ctrl_c_is_quiet_and_the_call_can_be_repeated(model, cohort, tmp_path, m
     ) as process:
         next(line for line in process.stderr if moment in line)
         process.send_signal(signal.SIGINT)
-        said = [line for line in process.stderr if not line.startswith("import time")]
+        # rich repeats a line if the interrupt falls between writing it and noting that it has.
+        expected = ("import time", "Grading (")
+        said = [line for line in process.stderr if not line.startswith(expected)]
     assert (process.returncode, [line[:11] for line in said]) == (130, ["Interrupted"])
     assert len(spectgrade.grade(model, cohort, tmp_path, save_aligned=True)) == 28
 
