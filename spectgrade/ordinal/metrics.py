@@ -125,10 +125,6 @@ def quadratic_kappa(confusions: np.ndarray) -> np.ndarray:
     return 1 - observed / (penalties * by_chance).sum(cells)
 
 
-def ranked_probability_score(true: np.ndarray, probabilities: np.ndarray) -> float:
-    return float(ranked_probability_errors(true, probabilities).mean())
-
-
 def ranked_probability_errors(true: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Each case's Σ_k (P(y ≤ k) - [y ≤ k])², not divided by the number of cuts."""
     reached = true[:, None] <= np.arange(probabilities.shape[1])

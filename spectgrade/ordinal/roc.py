@@ -62,9 +62,5 @@ class Surface:
         return float(rising.sum())
 
 
-def volume_under_surface(true: np.ndarray, scores: np.ndarray, n_grades: int) -> float:
-    return Surface(true, scores, n_grades).volume(np.ones(len(true)))
-
-
 def expected_grade(probabilities: np.ndarray) -> np.ndarray:
     return probabilities @ np.arange(probabilities.shape[-1])

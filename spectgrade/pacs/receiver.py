@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 MAX_INSTANCE_BYTES = 256 * 2**20
 MAX_ASSOCIATIONS = 8
+# Far above the size that is negotiated, which not every sender keeps to.
+_MAX_PACKET_BYTES = 16 * 2**20
 _HANDSHAKE_SECONDS = 10
 _SILENCE_SECONDS = 60
 _STORED, _OUT_OF_RESOURCES, _NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
@@ -72,6 +74,7 @@ class Receiver:
         self._passed_over: dict[object, int] = {}
         self._listening = False
         handlers: list[Any] = [
+            (evt.EVT_CONN_OPEN, _limit_packets),
             (evt.EVT_C_STORE, self._store),
             (evt.EVT_PDU_RECV, self._limit_size),
             (evt.EVT_REJECTED, _log_rejection),
@@ -134,6 +137,21 @@ class Receiver:
         if count := self._passed_over.pop(event.assoc, 0):
             sender = event.assoc.requestor.ae_title
             log.info("Passed over %d from %s: no SPECT reconstruction.", count, sender)
+
+
+def _limit_packets(event: evt.Event) -> None:
+    """pynetdicom would read as much as a packet announces, up to 4 GiB, from any caller."""
+    connection: Any = event.assoc.dul.socket
+    read = connection.recv
+
+    def read_within_limit(size: int) -> bytearray:
+        if size > _MAX_PACKET_BYTES:
+            caller = event.assoc.requestor.address
+            log.warning("Dropped %s: it announced a packet of %d bytes.", caller, size)
+            raise ConnectionAbortedError
+        return read(size)
+
+    connection.recv = read_within_limit
 
 
 def _size(event: evt.Event) -> int:

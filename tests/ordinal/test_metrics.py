@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn import metrics as reference
 
 from spectgrade import SpectgradeError, ordinal_metrics
-from spectgrade.ordinal.metrics import ranked_probability_score
+from spectgrade.ordinal.metrics import ranked_probability_errors
 
 
 def test_reference_values():
@@ -29,7 +29,8 @@ def test_reference_values():
 
 def test_reference_ranked_probability_score():
     p = [[0.7, 0.2, 0.1, 0], [0.1, 0.6, 0.2, 0.1], [0, 0.2, 0.5, 0.3], [0.1, 0.1, 0.2, 0.6]]
-    assert ranked_probability_score(np.array([0, 1, 3, 3]), np.array(p)) == pytest.approx(0.2375)
+    errors = ranked_probability_errors(np.array([0, 1, 3, 3]), np.array(p))
+    assert errors.mean() == pytest.approx(0.2375)
 
 
 def test_an_absent_grade_never_shrinks_distances():

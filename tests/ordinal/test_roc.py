@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from spectgrade.ordinal.roc import roc_curve, volume_under_surface
+from spectgrade.ordinal.roc import Surface, roc_curve
 
 tied_scores = st.lists(st.integers(0, 6), min_size=1, max_size=6)
 
@@ -27,10 +27,10 @@ def test_curve_agrees_with_scikit_learn(negatives, positives):
 def test_volume_equals_enumeration(by_grade):
     rising = [all(a < b for a, b in pairwise(scores)) for scores in product(*by_grade)]
     true = np.repeat(range(len(by_grade)), list(map(len, by_grade)))
-    volume = volume_under_surface(true, np.concatenate(by_grade), len(by_grade))
+    volume = Surface(true, np.concatenate(by_grade), len(by_grade)).volume(np.ones(len(true)))
     assert volume == pytest.approx(np.mean(rising))
 
 
 def test_undefined_without_every_side():
     assert np.isnan(roc_curve(np.array([True, True]), np.array([0.1, 0.2])).auc)
-    assert np.isnan(volume_under_surface(np.array([0, 2]), np.array([0.1, 0.2]), 3))
+    assert np.isnan(Surface(np.array([0, 2]), np.array([0.1, 0.2]), 3).volume(np.ones(2)))

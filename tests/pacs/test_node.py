@@ -1,6 +1,7 @@
 import errno
 import logging
 import signal
+import socket
 import subprocess
 import sys
 
@@ -152,6 +153,14 @@ def test_what_is_not_stored_is_not_acknowledged(serve, scan, out, monkeypatch):
     for syntax in ("--propose-little", "--propose-deflated"):
         assert "OutOfResources" in call("storescu", port, syntax, scan).stdout
     assert not list(out.glob("spool/scans/*/*"))
+
+
+def test_a_packet_that_announces_gigabytes_is_not_waited_for(serve):
+    port = serve()
+    with socket.create_connection((HOST, port), timeout=10) as caller:
+        caller.sendall(b"\x01\x00\xff\xff\xff\xff")
+        assert caller.recv(1) == b""
+    assert call("echoscu", port).returncode == 0
 
 
 def test_associations_are_limited(serve, monkeypatch):
