@@ -22,10 +22,7 @@ NATIVE, REPORTED = 100, 60
 
 def training() -> dict:
     data = workbench.training_cohort()
-    return {
-        "release": workbench.released_training_run()[1],
-        "today": timed("train", data, *OUT),
-    }
+    return {"release": released("train", data, *RELEASES_OUT), "today": timed("train", data, *OUT)}
 
 
 def training_beside_busy_processes() -> dict:
