@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,11 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.dicom_files import write_multiframe, write_slices
 
 SCANS = int(os.environ.get("NODE_SCANS", 500))
+OBJECTS = 3
 HOST = "127.0.0.1"
 AS_SLICES_EVERY = 5
+# So many at the start and at the end are sent alone, and timed. The others queue, as in a backlog.
+TIMED = 25
 
 
 def scans():
@@ -66,26 +70,28 @@ def main() -> None:
     command += ["--port", "0", "--allow", "CAMERA"]
     command += ["--send", f"PACS@{HOST}:{server.server_address[1]}"]
     start, node = time.perf_counter(), psutil.Popen(command, stderr=subprocess.PIPE, text=True)
-    seconds, megabytes = {"multi-frame": [], "slices": []}, []
+    seconds, megabytes, awaited = defaultdict(list), [], 0
     try:
         listening = next(line for line in node.stderr if line.startswith("Listening"))
         print(f"listening after {time.perf_counter() - start:.1f} s", flush=True)
         threading.Thread(target=node.stderr.read, daemon=True).start()
         port = int(listening.split()[2].rpartition(":")[2])
-        for instances in scans():
-            arrived = send(port, instances)
-            back = max(results.get(timeout=120) for _ in range(3))
-            seconds["slices" if len(instances) > 1 else "multi-frame"].append(back - arrived)
+        for number, instances in enumerate(scans()):
+            arrived, awaited = send(port, instances), awaited + OBJECTS
+            first, last = number < TIMED, number >= SCANS - TIMED
+            backlog = 0 if first or number >= SCANS - TIMED - 1 else 2 * OBJECTS
+            while awaited > backlog:
+                back, awaited = results.get(timeout=120), awaited - 1
+            if first or last:
+                kind = "slices" if len(instances) > 1 else "multi-frame"
+                seconds[f"{'first' if first else 'last'} {TIMED}, {kind}"].append(back - arrived)
             megabytes.append(node.memory_info().rss / 2**20)
     finally:
         node.terminate()
         node.wait()
         server.shutdown()
     for kind, times in seconds.items():
-        print(
-            f"{kind}, {len(times)} scans: all three objects back in {np.median(times):.1f} s "
-            f"(median), {np.median(times[-10:]):.1f} s for the last ten, {max(times):.1f} s at most"
-        )
+        print(f"{kind}: back in {np.median(times):.1f} s (median), {max(times):.1f} s at most")
     tenths = ", ".join(f"{np.median(part):.0f}" for part in np.array_split(megabytes, 10))
     print(f"memory in MB, by tenth of {SCANS} scans: {tenths}; at most {max(megabytes):.0f}")
 

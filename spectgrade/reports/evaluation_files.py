@@ -75,7 +75,7 @@ def _write_figure(stem: Path, figure: Figure, dpi: int = 200) -> bytes:
     for kind in _FORMATS:
         formats[kind] = render(figure, kind, dpi)
         write_bytes(stem.with_suffix(f".{kind}"), formats[kind])
-        figure.set_layout_engine("none")  # Laying it out again would double the time.
+        figure.set_layout_engine(None)  # Laying it out again would double the time.
     return formats["svg"]
 
 

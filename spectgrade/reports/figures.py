@@ -23,7 +23,6 @@ _STYLE: dict[Any, Any] = {
     "figure.constrained_layout.use": True,
     "figure.constrained_layout.h_pad": 0.1,
     "figure.constrained_layout.w_pad": 0.1,
-    "pdf.fonttype": 42,  # Journals ask for embedded TrueType.
     "svg.hashsalt": "spectgrade",
     "text.parse_math": False,  # A $ in a grade's name is not mathematics.
 }
@@ -51,9 +50,10 @@ def dashes(rank: int) -> Any:
     return _DASHES[rank % len(_DASHES)]
 
 
-def render(figure: Figure, file_format: str, dpi: int = 200) -> bytes:
+def render(figure: Figure, file_format: str, dpi: int = 200, *, true_type: bool = True) -> bytes:
+    """Journals ask for TrueType in a PDF, but embedding it takes as long as drawing a page."""
     stream = io.BytesIO()
-    with house_style():
+    with house_style(), mpl.rc_context({"pdf.fonttype": 42 if true_type else 3}):
         figure.savefig(
             stream, format=file_format, dpi=dpi, metadata=_WITHOUT_DATES.get(file_format)
         )

@@ -36,7 +36,7 @@ class PrintedPage:
     @cached_property
     def pdf(self) -> bytes:
         with _quietly():
-            return render(self._sheet.figure, "pdf")
+            return render(self._sheet.figure, "pdf", true_type=False)
 
     @cached_property
     def picture(self) -> np.ndarray:

@@ -79,7 +79,7 @@ def latent(
                 model, data, labels, convention, fold, progress
             )
             scans, network = (Path(folder).resolve().name for folder in (data, model))
-            source = f"the scans in {scans}, as the model {network} sees them"
+            source = f"the scans in '{scans}', as the model '{network}' sees them"
             notes = [
                 f"The features are from fold {fold}'s network. "
                 "Scans that it was trained on look better ordered than new ones."
