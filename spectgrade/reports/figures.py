@@ -53,7 +53,11 @@ def dashes(rank: int) -> Any:
 def render(figure: Figure, file_format: str, dpi: int = 200, *, true_type: bool = True) -> bytes:
     """Journals ask for TrueType in a PDF, but embedding it takes as long as drawing a page."""
     stream = io.BytesIO()
-    with house_style(), mpl.rc_context({"pdf.fonttype": 42 if true_type else 3}):
+    style: dict[Any, Any] = {
+        "pdf.fonttype": 42 if true_type else 3,
+        "figure.constrained_layout.use": False,  # Or saving gives one to a figure without.
+    }
+    with house_style(), mpl.rc_context(style):
         figure.savefig(
             stream, format=file_format, dpi=dpi, metadata=_WITHOUT_DATES.get(file_format)
         )

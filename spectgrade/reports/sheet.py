@@ -21,7 +21,7 @@ _LINE_SPACING = 1.35
 
 class Sheet:
     def __init__(self, type_size: float) -> None:
-        self.figure = Figure(tuple(_A4_MM / 25.4), layout="none")
+        self.figure = Figure(tuple(_A4_MM / 25.4), layout="none")  # type: ignore[arg-type]
         self._type_size, self._line_mm = type_size, float(_MARGIN_MM)
 
     @property
