@@ -69,11 +69,12 @@ def test_ctrl_c_is_quiet_and_the_call_can_be_repeated(model, cohort, tmp_path, m
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, preexec_fn=restore
     ) as process:
-        next(line for line in process.stderr if moment in line)
+        last = next(line for line in process.stderr if moment in line)
         process.send_signal(signal.SIGINT)
-        # rich repeats a line if the interrupt falls between writing it and noting that it has.
-        expected = ("import time", "Grading (")
-        said = [line for line in process.stderr if not line.startswith(expected)]
+        said = [line for line in process.stderr if not line.startswith("import time")]
+    # rich repeats a line if the interrupt falls between writing it and noting that it has.
+    if said[:1] == [last]:
+        del said[0]
     assert (process.returncode, [line[:11] for line in said]) == (130, ["Interrupted"])
     assert len(spectgrade.grade(model, cohort, tmp_path, save_aligned=True)) == 28
 
