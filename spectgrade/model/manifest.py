@@ -23,6 +23,8 @@ from spectgrade.version import __version__
 FORMAT_VERSION = 2
 MANIFEST_NAME = "model.json"
 CARD_NAME = "model-card.html"
+NEWEST_BUNDLED = "builtin"
+EARLIER_BUNDLED = ("builtin-1",)
 _FORMAT_1_METHOD = {"reference": "cerebrum", "regions": "fixed"}
 _LIBRARIES = ("torch", "monai", "numpy", "scipy", "nibabel", "scikit-learn", "networkx")
 
@@ -99,10 +101,12 @@ class Manifest(BaseModel):
 
 
 def model_folder(name: StrPath) -> Path:
-    """`builtin` is the bundled model, unless a folder has that name."""
-    if os.fspath(name) == "builtin" and not Path(name).is_dir():
-        return Path(__file__).with_name("builtin")
-    return Path(name)
+    """The folder of a bundled model's name, unless the user has a folder of that name."""
+    return Path(__file__).with_name(os.fspath(name)) if is_bundled(name) else Path(name)
+
+
+def is_bundled(name: StrPath) -> bool:
+    return os.fspath(name) in (NEWEST_BUNDLED, *EARLIER_BUNDLED) and not Path(name).is_dir()
 
 
 def normal_path(folder: Path) -> Path:
