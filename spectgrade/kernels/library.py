@@ -1,0 +1,33 @@
+"""The shared library that hatch_build.py compiles. ctypes releases the GIL during each call."""
+
+import ctypes
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Size = ctypes.c_ssize_t
+
+_library = np.ctypeslib.load_library("_compiled", Path(__file__).parent)
+
+
+def kernel(name: str, *arguments: Any, returns: Any = None) -> Callable[..., Any]:
+    """The C function of this name. Where `arguments` has `np.ndarray`, it takes an array or None."""
+    function = getattr(_library, name)
+    function.argtypes = [ctypes.c_void_p if one is np.ndarray else one for one in arguments]
+    function.restype = returns
+
+    def call(*values: Any) -> Any:
+        return function(
+            *(one.ctypes.data if isinstance(one, np.ndarray) else one for one in values)
+        )
+
+    return call
+
+
+def as_volume(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The voxels and their shape, as the kernels read them."""
+    if voxels.ndim != 3 or min(voxels.shape) < 2:
+        raise ValueError(f"A volume needs 2 voxels along each of 3 axes; found {voxels.shape}.")
+    return np.asfortranarray(voxels, np.float32), np.array(voxels.shape, np.intp)
