@@ -30,7 +30,9 @@ class CompileKernels(BuildHookInterface):
         return [] if system_compiler() else ["ziglang>=0.13"]
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        library = KERNELS / f"_compiled{SUFFIX}"
+        # In a folder of its own, or tools that walk the package would take it for a module.
+        library = KERNELS / "compiled" / f"kernels{SUFFIX}"
+        Path(self.root, library.parent).mkdir(exist_ok=True)
         sources = sorted(Path(self.root, KERNELS).glob("*.c"))
         command = [*(system_compiler() or ZIG), *FLAGS, *sources, "-o", library]
         subprocess.run(command, cwd=self.root, check=True)

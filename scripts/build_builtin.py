@@ -1,5 +1,6 @@
-"""Rebuilds the bundled model from its seed: .venv/bin/python scripts/build_builtin.py"""
+"""Rebuilds the bundled model from its seed: .venv/bin/python scripts/build_builtin.py LABEL_MAPS"""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ SETTINGS = {
 }
 # The spread of levels: between all cameras, and what a few normals leave open about one.
 BLIND_GAIN, LEVELLED_GAIN = 0.3, 0.12
-# Real nuclei are no ellipsoids, so each crop is bent by a smooth random field.
+# Other people's nuclei have other shapes, so each crop is bent by a smooth random field.
 BEND_MM = 1.5
 SCORE_PER_GRADE = 4
 # Halfway from a healthy scan to one that has lost half of a posterior putamen. The best cut for
@@ -166,4 +167,4 @@ def build(examples: list[Example]) -> None:
 
 if __name__ == "__main__":
     with working() as progress:
-        build(simulate_examples(progress))
+        build(simulate_examples(Path(sys.argv[1]), progress))

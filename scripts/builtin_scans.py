@@ -1,6 +1,7 @@
 """The simulated scans that `builtin` learns from, each on a random camera of its own."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from spectgrade.readers.record import Header
 from spectgrade.readers.sources import ImageInMemory
 from spectgrade.running.local import Cost
 from spectgrade.running.runner import Runner
+from spectgrade.simulation.anatomy import mean_head
 from spectgrade.simulation.cameras import Camera
 from spectgrade.simulation.disease import Patient, draw_patients
-from spectgrade.simulation.examination import visit
+from spectgrade.simulation.examination import ELLIPSOIDS, Head, visit
+from spectgrade.simulation.label_maps import read_anatomies
 from spectgrade.tasks import Progress
 
 SEED = 1001
@@ -34,19 +37,25 @@ class Example:
     scan: Scan
 
 
-def simulate_examples(progress: Progress) -> list[Example]:
-    patients = list(enumerate(draw_patients(PER_GRADE, np.random.default_rng(SEED))))
-    examples = Runner().map(_examine, patients, Cost(seconds=0.3), "Simulating", progress)
-    return list(filter(None, examples))
+def simulate_examples(label_maps: Path, progress: Progress) -> list[Example]:
+    patients = draw_patients(PER_GRADE, np.random.default_rng(SEED))
+    anatomies = [*read_anatomies(label_maps, len(patients), progress), mean_head()]
+    # A few real heads show only so many shapes. The ellipsoids' nuclei vary freely.
+    heads = [*map(Head.of, anatomies), ELLIPSOIDS, ELLIPSOIDS]
+
+    def examine(number: int) -> Example | None:
+        return _examine(number, patients[number], heads[number % len(heads)])
+
+    numbers, cost = range(len(patients)), Cost(seconds=0.3, in_this_process=True)
+    return list(filter(None, Runner().map(examine, numbers, cost, "Simulating", progress)))
 
 
-def _examine(numbered: tuple[int, Patient]) -> Example | None:
-    number, patient = numbered
+def _examine(number: int, patient: Patient, head: Head) -> Example | None:
     rng = np.random.default_rng([SEED, number + 1])
     if patient.label == 0 and rng.random() < _MOVED_SHARE:
         patient = _past_healthy(patient, rng.uniform(0, _MOVED_GRADES))
     native = rng.random() < _NATIVE_SHARE
-    camera, volume, _ = visit(patient, (), rng, native=native)
+    camera, volume, _ = visit(patient, (), rng, native=native, head=head)
     source = ImageInMemory(str(number), nifti_image(volume, Header(), in_mni=not native))
     scan = load(Request(source, age=patient.age), Preprocessing(), keep_uptake=False)
     if not isinstance(scan, Scan):

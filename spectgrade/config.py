@@ -17,7 +17,7 @@ class Preprocessing(Section):
     """The measurement method. measurement/methods.py defines what its names stand for."""
 
     reference: Literal["cerebrum"] = "cerebrum"
-    regions: Literal["following", "fixed"] = "following"
+    regions: Literal["mean-head", "following", "fixed"] = "mean-head"
     crop_x_mm: Annotated[int, Field(ge=8, le=90, multiple_of=2)] = 44
     crop_y_mm: tuple[int, int] = (-32, 36)
     crop_z_mm: tuple[int, int] = (-20, 28)

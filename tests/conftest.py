@@ -1,19 +1,14 @@
 import math
 import os
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 import spectgrade
-from spectgrade.simulation.cameras import NAMED_CAMERAS
-from spectgrade.simulation.disease import draw_patients
-from spectgrade.simulation.examination import examine
-from tests.helpers import TINY
+from tests.helpers import TINY, left_lesion_on
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -67,9 +62,4 @@ def model(cohort, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def left_lesion():
-    """A native scan whose left putamen is lost, and its true pose."""
-    rng = np.random.default_rng(4)
-    (patient,) = draw_patients([1, 0, 0, 0], rng)
-    patient.binding["left"].update(posterior_putamen=0.7, anterior_putamen=2)
-    scan, pose = examine(patient, NAMED_CAMERAS[1], rng, native=True)
-    return replace(scan, voxels=scan.voxels.astype(np.float32)), pose.matrix
+    return left_lesion_on(None)

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -15,6 +16,9 @@ from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Refusal, Request
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.sources import as_source, read_source
+from spectgrade.simulation.cameras import NAMED_CAMERAS
+from spectgrade.simulation.disease import draw_patients
+from spectgrade.simulation.examination import ELLIPSOIDS, examine
 
 TINY = {
     "training.folds": 2,
@@ -58,6 +62,20 @@ def save(path, voxels, affine):
     path.parent.mkdir(parents=True, exist_ok=True)
     nib.save(nib.Nifti1Image(np.asarray(voxels, np.float32), affine), path)
     return path
+
+
+def head_for(method):
+    """The simulated head that a measurement method was made for. None is the mean head."""
+    return None if method == "mean-head" else ELLIPSOIDS
+
+
+def left_lesion_on(head):
+    """A native scan whose left putamen is lost, and its true pose."""
+    rng = np.random.default_rng(4)
+    (patient,) = draw_patients([1, 0, 0, 0], rng)
+    patient.binding["left"].update(posterior_putamen=0.7, anterior_putamen=2)
+    scan, pose = examine(patient, NAMED_CAMERAS[1], rng, native=True, head=head)
+    return replace(scan, voxels=scan.voxels.astype(np.float32)), pose.matrix
 
 
 def with_left_putamen_dimmed(image):
@@ -113,7 +131,7 @@ def on_grid(voxels):
 
 
 def fixed_binding_ratios(uptake):
-    means = REGIONS["fixed"].means(on_grid(uptake), {}, 1)
+    means = REGIONS["fixed"]().means(on_grid(uptake), {}, 1)
     return {name: mean - 1 for name, mean in means.items()}
 
 

@@ -1,70 +1,89 @@
-"""Automatic alignment of simulated native scans, against their true poses."""
+"""Alignment against the true pose, on heads that were left out of the template."""
 
-import time
+from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import workbench
-from threadpoolctl import threadpool_limits
-from workbench import column, rows
+from build_mean_head import read_heads, templates_of
 
-from spectgrade import ordinal_metrics
 from spectgrade.alignment.record import striatal_distance_mm
+from spectgrade.alignment.templates import Templates
 from spectgrade.config import Preprocessing
-from spectgrade.geometry.shapes import pose_matrix
-from spectgrade.measurement.pipeline import load
-from spectgrade.measurement.scan import Refusal, Request
-from spectgrade.model.model import Model
-from spectgrade.readers.sources import as_source
+from spectgrade.geometry.volume import Volume
+from spectgrade.measurement.scan import Refusal
+from spectgrade.simulation.cameras import draw_camera
+from spectgrade.simulation.disease import draw_patients
+from spectgrade.simulation.examination import examine
 
-PER_GRADE = 50
-TIMED_ALONE = 20
+SEED, PER_GRADE, FOLDS = 15, 180, 3
+MASKED_SHARE, SLAB_UNDER_MM, FAR_MM = 0.06, 150, 5
+METHODS = ("mean-head", "following")
 
 
-def measure(native, truth: list[dict[str, str]]) -> dict:
-    model = Model.load(workbench.model())
+def outcome(volume: Volume, true_pose: np.ndarray, method: str) -> dict:
+    scan = workbench.measured(volume, Preprocessing(regions=method))
+    if isinstance(scan, Refusal):
+        return {"error": np.inf, "flagged": False, "turned_over": False}
+    off = np.linalg.inv(true_pose) @ scan.pose
+    return {
+        "error": striatal_distance_mm(scan.pose, true_pose),
+        "flagged": bool(scan.cautions),
+        "turned_over": bool(np.linalg.det(scan.pose) < 0),
+        "pitch": float(np.degrees(np.arctan2(off[2, 1], off[1, 1]))),
+    }
 
-    def error_and_scan(row: dict[str, str]):
-        parts = (
-            [float(row[f"{p}_{axis}"]) for axis in "xyz"] for p in ("shift", "turn", "stretch")
-        )
-        scan = load(
-            Request(as_source(native / row["filename"])), Preprocessing(), keep_uptake=False
-        )
-        if isinstance(scan, Refusal):
-            return np.inf, None
-        return striatal_distance_mm(scan.pose, pose_matrix(*parts)), scan
 
-    errors, scans = zip(*workbench.on_all_cores(error_and_scan, truth), strict=True)
-    with threadpool_limits(1):
-        error_and_scan(truth[0])
-        start = time.perf_counter()
-        for row in truth[:TIMED_ALONE]:
-            error_and_scan(row)
-        seconds = (time.perf_counter() - start) / TIMED_ALONE
-    grades = [model.grade(scan).grade if scan else np.nan for scan in scans]
-    return {"errors": errors, "grades": grades, "seconds": seconds}
+def measure_fold(fold: int, maps: list[np.ndarray]) -> list[dict]:
+    others = [one for number, one in enumerate(maps) if number % FOLDS != fold]
+    templates, heads = Templates.of(templates_of(others)), workbench.real_heads()[fold::FOLDS]
+    patients = draw_patients([PER_GRADE // FOLDS] * 4, np.random.default_rng([SEED, fold]))
+
+    def measure(number: int) -> list[dict]:
+        rng = np.random.default_rng([SEED, fold, number + 1])
+        camera, masked, native = draw_camera(rng), rng.random() < MASKED_SHARE, number % 2 == 0
+        patient, head = patients[number], heads[number // 2 % len(heads)]
+        volume, pose = examine(patient, camera, rng, native=native, brain_only=masked, head=head)
+        inverted = replace(volume, voxels=volume.voxels[..., ::-1])
+        slab = camera.axial_mm < SLAB_UNDER_MM
+        kind = {"grade": patient.label, "native": native, "slab": slab, "masked": masked}
+        with patch("spectgrade.alignment.route.mean_head_templates", lambda: templates):
+            return [
+                kind
+                | outcome(volume, pose.matrix, method)
+                | {"method": method, "righted": outcome(inverted, np.eye(4), method)["turned_over"]}
+                for method in METHODS
+            ]
+
+    return [row for rows in workbench.on_all_cores(measure, range(len(patients))) for row in rows]
+
+
+def measure_all() -> dict:
+    maps = [tissues for tissues, _ in read_heads(workbench.LABEL_MAPS)]
+    return {"rows": [row for fold in range(FOLDS) for row in measure_fold(fold, maps)]}
+
+
+def summary(scans: pd.DataFrame) -> dict:
+    return {
+        "scans": len(scans),
+        "median mm": scans.error.median(),
+        "refused or far": (scans.error > FAR_MM).sum(),
+        "flagged": scans.flagged.sum(),
+        "turned over": scans.turned_over.sum(),
+        "pitch SD": scans.pitch.std(),
+        "righted when upside down": scans.righted.sum(),
+    }
 
 
 def main() -> None:
-    native = workbench.varied_cohort(PER_GRADE, native=True)
-    truth = rows(native / "labels.csv")
-    labels = column(truth, "grade")
-    measured = workbench.once("alignment", lambda: measure(native, truth))
-    print(f"{measured['seconds']:.2f} s a scan, on one thread")
-    for grade in range(4):
-        errors = np.array(measured["errors"])[labels == grade]
-        print(
-            f"grade {grade}: median {np.median(errors):.2f} mm, {np.mean(errors < 4):.1%} under 4"
-        )
-    prealigned = workbench.grades(
-        workbench.model(), workbench.varied_cohort(PER_GRADE, native=False)
-    )
-    both = {"native": np.array(measured["grades"]), "prealigned": column(prealigned, "grade")}
-    for name, given in both.items():
-        kept = np.isfinite(given)
-        amae = ordinal_metrics(labels[kept], given[kept], n_grades=4)["amae"]
-        refused = [int((~kept[labels == grade]).sum()) for grade in range(4)]
-        print(f"{name} (simulated): AMAE {amae:.3f}; refused of {PER_GRADE} per grade: {refused}")
+    frame = pd.DataFrame(workbench.once("alignment", measure_all)["rows"])
+    for method, scans in frame.groupby("method"):
+        groups = {"all": scans, "MNI": scans[~scans.native], "unaligned": scans[scans.native]}
+        groups |= {"slabs": scans[scans.slab], "masked": scans[scans.masked]}
+        groups |= {f"grade {grade}": some for grade, some in scans.groupby("grade")}
+        table = pd.DataFrame(map(summary, groups.values()), list(groups))
+        print(f"{method} (simulated)\n{table.round(2).to_string()}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Accuracy beside release 0.1.0 on the same scans, and a model of that release in today's code."""
+"""Accuracy beside release 0.2.0 on the same scans, and a model of that release in today's code."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ def its_model_today() -> dict:
     model, scans = workbench.released_training_run()[0], workbench.linked_scans(200)
     figures, tables = {}, []
     for name, run in (("release", released), ("today", workbench.timed)):
-        out = WORK / f"format-1-{name}"
+        out = WORK / f"released-model-{name}"
         figures[name] = run("grade", model, scans, "--out", out, "--overwrite")
         tables.append(pd.read_csv(out / "grades.csv", dtype=str, keep_default_na=False))
     old, new = tables
@@ -21,7 +21,7 @@ def its_model_today() -> dict:
 
 
 def main() -> None:
-    print("a format-1 model on 200 scans:", workbench.once("format-1", its_model_today), flush=True)
+    print("its model, 200 scans:", workbench.once("released-model", its_model_today), flush=True)
     test, tables = workbench.test_cohort(), {}
     for seed in workbench.SEEDS:
         old, out = workbench.released_training_run(seed)[0], WORK / f"release-grades-{seed}"

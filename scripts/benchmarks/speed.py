@@ -1,4 +1,4 @@
-"""Each command beside release 0.1.0, one after the other, as whole processes with no cache."""
+"""Each command beside release 0.2.0, one after the other, as whole processes with no cache."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import median
 
 import workbench
 from workbench import WORK, released, timed
@@ -16,7 +17,7 @@ from spectgrade.config import Preprocessing
 READING_LOOP = Path(__file__).with_name("reading_loop.py")
 OUT = ("--out", WORK / "speed", "--overwrite")
 RELEASES_OUT = ("--out", WORK / "speed-release", "--overwrite")
-BUSY_PROCESSES = 4
+BUSY_PROCESSES, REPEATS = 4, 3
 NATIVE, REPORTED = 100, 60
 
 
@@ -48,6 +49,18 @@ def graded_by_both(scans: Path, *flags: str) -> dict:
 def grading() -> dict:
     scans = workbench.linked_scans(400)
     return {"reading": workbench.timed_python(READING_LOOP, scans), **graded_by_both(scans)}
+
+
+def repeated(measure) -> dict:
+    """The median time and the most memory, since a short run is easily disturbed."""
+    runs = [measure() for _ in range(REPEATS)]
+    return {
+        name: {
+            "seconds": median(run[name]["seconds"] for run in runs),
+            "peak_gb": max(run[name]["peak_gb"] for run in runs),
+        }
+        for name in runs[0]
+    }
 
 
 def reports() -> dict:
@@ -90,9 +103,9 @@ def main() -> None:
     parts = {
         "train": training,
         "train-busy": training_beside_busy_processes,
-        "grade": grading,
-        "grade-one": lambda: graded_by_both(workbench.linked_scans(1)),
-        "grade-unaligned": lambda: graded_by_both(native_scans()),
+        "grade": lambda: repeated(grading),
+        "grade-one": lambda: repeated(lambda: graded_by_both(workbench.linked_scans(1))),
+        "grade-unaligned": lambda: repeated(lambda: graded_by_both(native_scans())),
         "a-report": reports,
         "resample": resampling,
         "cache": reading_twice,

@@ -14,6 +14,7 @@ from spectgrade.measurement.scan import Refusal
 
 PER_GRADE = 50
 RATIOS = [f"{part}_{side}" for part in ("caudate", "putamen") for side in ("left", "right")]
+METHODS = ("mean-head", "following")
 REAL = ("scans/ge_datscan_native.dcm", "scans/datscan_template_mni.nii.gz")
 
 
@@ -57,17 +58,17 @@ def main() -> None:
     for name, native in (("MNI", False), ("native", True)):
         folder = workbench.varied_cohort(PER_GRADE, native=native)
         rows = workbench.rows(folder / "labels.csv")
-        jobs = [(folder / row["filename"], "following", at) for at, row in enumerate(rows)]
+        jobs = [(folder / row["filename"], METHODS[0], at) for at, row in enumerate(rows)]
         changes = np.array(workbench.on_all_cores(worst_change, jobs))
         grades = workbench.column(rows, "grade")
         shares = [float(np.mean(changes[grades == grade] <= 1)) for grade in range(4)]
         print(f"{name} (simulated): all four ratios agree, by grade: {shares}", flush=True)
     for name in REAL:
-        for regions in ("following", "fixed"):
+        for regions in METHODS:
             worst = max(worst_change((DATA / name, regions, seed)) for seed in range(3))
             print(f"{name}, {regions}: the largest change is {5 * worst:.1f}%", flush=True)
     for folder in (workbench.training_cohort(), workbench.foreign_test_cohort()):
-        aucs = {regions: separation(folder, regions) for regions in ("following", "fixed")}
+        aucs = {regions: separation(folder, regions) for regions in METHODS}
         print(f"AUC of the lower posterior putamen (simulated), {folder.name}: {aucs}")
 
 

@@ -36,12 +36,15 @@ from spectgrade.running.runner import Runner
 from spectgrade.simulation.cameras import NAMED_CAMERAS, Camera
 from spectgrade.simulation.cohort_files import write_cohort
 from spectgrade.simulation.disease import published_mix
+from spectgrade.simulation.examination import Head
+from spectgrade.simulation.label_maps import read_anatomies
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.tasks import silent
 
 WORK = Path(sys.argv[1]).absolute()
 os.environ.setdefault("SPECTGRADE_CACHE", str(WORK / "cache"))
-RELEASE = "30a1694"
+RELEASE = "a27e06c"
+LABEL_MAPS = foreign_scans.DATA / "anatomy"
 # Each has its own training cohort. The design was chosen on cohorts with seeds above 100.
 SEEDS = range(int(os.environ.get("BENCHMARK_SEEDS", 3)))
 TEST_SEED = 12
@@ -89,7 +92,7 @@ def timed(*arguments: object) -> dict:
 
 
 def released(*arguments: object) -> dict:
-    """Run a command of release 0.1.0."""
+    """Run a command of release 0.2.0."""
     folder = WORK / "release"
     if not folder.exists():
         command, root = ["git", "archive", RELEASE], Path(__file__).parents[2]
@@ -100,10 +103,15 @@ def released(*arguments: object) -> dict:
     return timed_python("-m", "spectgrade", *arguments, cwd=folder)
 
 
+@cache
+def real_heads() -> list[Head]:
+    return list(map(Head.of, read_anatomies(LABEL_MAPS, sys.maxsize, silent)))
+
+
 def cohort(name: str, per_grade: list[int], seed: int, **options) -> Path:
     def simulate() -> dict:
-        start = time.perf_counter()
-        write_cohort(WORK / name, per_grade, seed, **options)
+        heads, start = real_heads(), time.perf_counter()
+        write_cohort(WORK / name, per_grade, seed, heads=heads, **options)
         return {"scans_per_second": sum(per_grade) / (time.perf_counter() - start)}
 
     once(name, simulate)

@@ -1,28 +1,36 @@
-"""A small copy of a scan that knows the head's true outline from an edge where it was cut."""
+"""Small, smooth copies of a scan, in which a cut edge is told from the head's true outline."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from spectgrade.alignment.gaps import without_fading_slices
-from spectgrade.alignment.smoothing import SmoothedScan
 from spectgrade.errors import ScanError
-from spectgrade.geometry.shapes import pose_matrix
-from spectgrade.geometry.volume import Volume, filtered, smoothed
+from spectgrade.geometry.volume import Volume, shrunk, smoothed
+
+NO_HEAD = "There is no head in the image. Check that this is the brain's volume."
 
 _WORKING_MM = 4
+# Keeps the salivary glands and the striata from outweighing the head's outline.
+_CAP = 1.8
 # A true outline fades. Uptake of this share of the head's, right beside nothing, is a cut.
 _CUT_LEVEL = 0.3
 # How many voxels inside to look for it, at the bottom and at the top. A cut fades too once the scan
 # has been turned and resampled, and at the bottom there is no true outline to mistake for one.
 _CUT_DEPTHS = (3, 1)
-_MASKED_EDGE_LEVEL = 0.25
+_MASKED_EDGE_LEVEL = 0.2
 
 
 @dataclass(frozen=True)
 class HeadImage:
-    smooth: SmoothedScan
+    """Views in voxels of about 4 mm, as ratios to `level`, with NaN past a cut."""
+
+    rough: Volume
+    fine: Volume
+    striatum: Volume
+    """Each is smoothed to match the templates of its name."""
+    level: float
+    """The head's typical uptake."""
     masked: bool
     """Whether its sides end abruptly too, as they do after masking."""
     top_cut: float
@@ -30,16 +38,22 @@ class HeadImage:
 
     @classmethod
     def of(cls, scan: Volume) -> "HeadImage":
-        small = without_fading_slices(_shrunk(scan))
+        small = without_fading_slices(shrunk(scan, _WORKING_MM))
         level = _head_level(small)
-        voxels = small.voxels / np.float32(level)
+        voxels = np.divide(small.voxels, np.float32(level), order="F")
         masked = _edge_level(voxels) > _MASKED_EDGE_LEVEL
-        filled, beyond, top = _continued_past_cuts(voxels)
-        if masked:
-            filled, beyond, top = voxels, np.zeros_like(beyond), voxels[..., -1]
-        largest_slice = (voxels > _CUT_LEVEL).sum(axis=(0, 1)).max()
-        smooth = SmoothedScan(Volume(filled * level, small.affine), level, unseen=beyond)
-        return cls(smooth, masked, float((top > _CUT_LEVEL).sum() / largest_slice))
+        largest_slice = max(map(np.count_nonzero, voxels.T > _CUT_LEVEL))
+        unseen, top = (None, voxels[..., -1]) if masked else _continue_past_cuts(voxels)
+
+        def view(values: np.ndarray, fwhm_mm: float) -> Volume:
+            smooth = smoothed(Volume(values, small.affine), fwhm_mm)
+            if unseen is not None:
+                np.copyto(smooth.voxels, np.nan, where=unseen)
+            return smooth
+
+        capped = np.minimum(voxels, np.float32(_CAP))
+        top_cut = np.count_nonzero(top > _CUT_LEVEL) / largest_slice
+        return cls(view(capped, 16), view(capped, 9), view(voxels, 6), level, masked, top_cut)
 
     @property
     def open_top(self) -> bool:
@@ -47,56 +61,48 @@ class HeadImage:
         return self.top_cut > 0.6
 
 
-def _shrunk(scan: Volume) -> Volume:
-    """About its own centre, so that a mirrored scan gives the mirrored copy."""
-    steps = np.where(scan.voxel_mm < 0.85 * _WORKING_MM, _WORKING_MM / scan.voxel_mm, 1)
-    kernels = [_tent(*axis) for axis in zip(scan.voxels.shape, steps.round(4), strict=True)]
-    # Transposed, since a volume is laid out with x running fastest.
-    voxels = filtered(scan.voxels.T, kernels[::-1]).T
-    start = (np.subtract(scan.voxels.shape, 1) - steps * np.subtract(voxels.shape, 1)) / 2
-    return Volume(np.ascontiguousarray(voxels), scan.affine @ pose_matrix(start, stretch=steps))
-
-
-@lru_cache(64)
-def _tent(size: int, step: float) -> np.ndarray:
-    old, new = (np.arange(count) - (count - 1) / 2 for count in (size, int((size - 1) / step) + 1))
-    weights = (1 - abs(old[:, None] / step - new)).clip(0)
-    return (weights / weights.sum(axis=0)).astype(np.float32)
-
-
 def _head_level(scan: Volume) -> float:
     """The hottest half litre is more than glands and striata can fill, and holds no streaks."""
-    values = smoothed(scan, 16).voxels.ravel()
-    rank = -min(int(5e5 / scan.voxel_mm.prod()), values.size // 2) - 1
+    coarse = smoothed(shrunk(scan, 8), 14)
+    values = coarse.voxels.ravel("K")
+    rank = -min(int(5e5 / coarse.voxel_mm.prod()), values.size // 2) - 1
     level = float(np.partition(values, rank)[rank])
     if not level > 0:
-        raise ScanError("There is no head in the image. Check that this is the brain's volume.")
+        raise ScanError(NO_HEAD)
     return level
 
 
 def _edge_level(voxels: np.ndarray) -> float:
-    """The usual uptake just inside the last voxels with data, on lines across the head."""
-    lines = voxels.reshape(len(voxels), -1).T
+    """The usual uptake just inside the last voxels with data, on lines across the head.
+
+    It is read two voxels in, since resampling softens a mask's edge.
+    """
+    lines = voxels[:, ::2, ::2].T.reshape(-1, len(voxels))
     lines = lines[(lines > 0.5).sum(axis=1) >= 10]
     if not len(lines):
         return 0.0
-    both_ways = np.vstack([lines, lines[:, ::-1]])
-    return float(np.percentile(_inside_first(both_ways)[1], 25))
+    edges = np.sort(_inside_first(np.vstack([lines, lines[:, ::-1]]), 2)[1])
+    return float(edges[len(edges) // 4])
 
 
-def _inside_first(lines: np.ndarray, depth: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Along the last axis, the index and value of a voxel just past the first with data."""
-    index = ((lines != 0).argmax(axis=-1) + depth).clip(max=lines.shape[-1] - 1)
-    return index, np.take_along_axis(lines, index[..., None], -1)[..., 0]
+def _inside_first(lines: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """In each row, the index and the value of a voxel just past the first with data."""
+    index = np.minimum((lines != 0).argmax(axis=1) + depth, lines.shape[1] - 1)
+    return index, lines[np.arange(len(lines)), index]
 
 
-def _continued_past_cuts(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The volume with each cut column's end repeated, where that was done, and the top ends."""
-    beyond = np.zeros(voxels.shape, bool)
-    for depth in _CUT_DEPTHS:
-        index, ends = _inside_first(voxels, depth)
-        padded = (ends > _CUT_LEVEL) & (voxels[..., 0] == 0)
-        past = padded[..., None] & (np.arange(voxels.shape[-1]) < index[..., None])
-        voxels = np.where(past, ends[..., None], voxels)[..., ::-1]
-        beyond = (beyond | past)[..., ::-1]
-    return voxels, beyond, ends
+def _continue_past_cuts(voxels: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    """Repeat the end of each cut column in place, so that smoothing does not fade it.
+
+    Returns the voxels that were filled, and each column's top end.
+    """
+    unseen = np.zeros_like(voxels, bool)
+    for depth, order in zip(_CUT_DEPTHS, (1, -1), strict=True):
+        columns = voxels[..., ::order]
+        ends, x, y = columns[..., depth].copy(), *np.nonzero(columns[..., 0] == 0)
+        index, ends[x, y] = _inside_first(columns[x, y], depth)
+        cut = ends[x, y] > _CUT_LEVEL
+        x, y, past = x[cut], y[cut], np.arange(voxels.shape[2]) < index[cut, None]
+        columns[x, y] = np.where(past, ends[x, y, None], columns[x, y])
+        unseen[x, y, ::order] |= past
+    return (unseen if unseen.any() else None), ends

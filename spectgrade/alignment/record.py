@@ -4,13 +4,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
-from nibabel.affines import apply_affine
+from numpy.typing import ArrayLike
 
-from spectgrade.alignment.smoothing import SmoothedScan
-from spectgrade.alignment.templates import about_striatum
-from spectgrade.geometry.atlas import striatum
-from spectgrade.geometry.mni import mni_coordinates
-from spectgrade.geometry.shapes import FLIP_Z
+from spectgrade.geometry.atlas import STRIATUM_CENTRE, striatum
+from spectgrade.geometry.mni import Region
+from spectgrade.geometry.shapes import FLIP_Z, pose_matrix
 from spectgrade.geometry.volume import Volume
 
 RegionShifts = dict[str, np.ndarray]
@@ -25,12 +23,16 @@ class Alignment:
     """The same, as the outline of the head alone has it."""
     moved: bool
     """False if the scan was in MNI space already."""
-    smooth: SmoothedScan
+    smooth: Volume
+    """The scan in voxels of about 4 mm, lightly smoothed, as a ratio to `level`."""
+    level: float
     head_fit: float
     """The share of the scan's variance that the head template accounts for."""
     shifts: RegionShifts = field(default_factory=dict)
     open_top: bool = False
     """Whether the scan ends well below the vertex."""
+    may_be_upside_down: bool = False
+    """Whether it fits better turned over, but not by enough to do that."""
     drift_mm: float = 0.0
     """For a pose that the user locked, how far the striatum seems to be from it."""
 
@@ -39,13 +41,12 @@ class Alignment:
         return bool(np.linalg.det(self.pose) < 0)
 
     def of_the_flipped_scan(self) -> "Alignment":
-        scan = Volume(self.smooth.scan.voxels, FLIP_Z @ self.smooth.scan.affine)
         return replace(
             self,
             pose=FLIP_Z @ self.pose,
             head_pose=FLIP_Z @ self.head_pose,
             moved=True,
-            smooth=replace(self.smooth, scan=scan),
+            smooth=Volume(self.smooth.voxels, FLIP_Z @ self.smooth.affine),
         )
 
 
@@ -63,11 +64,20 @@ class Guidance:
         return pose @ np.linalg.inv(about_striatum(self.nudge[:3], self.nudge[3:]))
 
 
+def about_striatum(shift: ArrayLike, degrees: ArrayLike) -> np.ndarray:
+    """A turn about the striatum's centre, and then a shift."""
+    matrix = pose_matrix(np.add(STRIATUM_CENTRE, shift), degrees)
+    matrix[:3, 3] -= matrix[:3, :3] @ STRIATUM_CENTRE
+    return matrix
+
+
 def striatal_distance_mm(pose: np.ndarray, other: np.ndarray) -> float:
     """How far apart two poses put the striatum's voxels, on average."""
-    return float(np.linalg.norm(apply_affine(pose - other, _striatal_points()), axis=1).mean())
+    x, y, z = (pose - other)[:3] @ _striatal_points()
+    return float(np.sqrt(x * x + y * y + z * z).mean())
 
 
 @cache
 def _striatal_points() -> np.ndarray:
-    return mni_coordinates()[:, striatum()].T
+    points = Region.of(striatum()).points
+    return np.vstack([points, np.ones(points.shape[1])])

@@ -1,62 +1,107 @@
-"""The alignment of the `following` regions. Every scan takes the same steps, wherever it lies."""
+"""The alignment of the `mean-head` method: first the head, then its way up, then the striata."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spectgrade.alignment.head_fit import HeadPose
+from spectgrade.alignment.head_fit import HeadPose, explained_at, misfit
 from spectgrade.alignment.head_image import HeadImage
-from spectgrade.alignment.head_search import find_head, is_convincing
+from spectgrade.alignment.head_search import CONVINCING_FIT, find_head, fit_in_place
 from spectgrade.alignment.record import Alignment, Guidance, striatal_distance_mm
 from spectgrade.alignment.striatum_fit import fit_striata
-from spectgrade.alignment.templates import outline_template
+from spectgrade.alignment.templates import Templates, mean_head_templates
 from spectgrade.geometry.mni import claims_mni
 from spectgrade.geometry.volume import Volume, upside_down
 
-# In a head's `cost`. A slab looks much the same either way up, and is then left as it is.
-_UPSIDE_DOWN_MARGIN = 0.1
+# By how much the cost must fall for a scan to leave the MNI space that it came in, and for it to be
+# turned over, which may swap its sides. A scan on the MNI grid must meet both.
+_SEARCH_MARGIN = 0.15
+_UPSIDE_DOWN_MARGIN = 0.3
+# The striatum seldom lies further than this from where a well-fitted head has it.
+_USUAL_DRIFT_MM = 9
 _IN_PLACE_MM = 5
+# A scan that was found where its header has it needs less of a fit to be believed.
+_IN_PLACE_FIT = 0.85
 
 
-def align(scan: Volume, guidance: Guidance) -> Alignment:
-    found = _as_given(scan) if guidance.as_given else find_alignment(scan)
+@dataclass(frozen=True)
+class _Candidate:
+    alignment: Alignment
+    cost: float
+    """The lower, the more believable, going by both the head and the striata."""
+    drift: float
+    """How far the striatum lies from where the head has it, as a share of the usual most."""
+
+    def fits(self, least: float) -> bool:
+        return self.alignment.head_fit >= least and self.drift < 1
+
+
+def align(scan: Volume, guidance: Guidance, templates: Templates | None = None) -> Alignment:
+    templates = templates or mean_head_templates()
+    found = _as_given(scan, templates) if guidance.as_given else _find(scan, templates)
     if not (guidance.nudge or guidance.as_given):
         return found
-    pose, view = guidance.nudged(found.pose), found.smooth.striatum
-    drift_mm = striatal_distance_mm(fit_striata(view, pose)[0], pose) if guidance.as_given else 0
-    return replace(
-        found,
-        pose=pose,
-        head_pose=pose if guidance.as_given else found.head_pose,
-        shifts=fit_striata(view, pose, locked=True)[1],
-        drift_mm=drift_mm,
+    pose = guidance.nudged(found.pose)
+    shifts = fit_striata(found.smooth, templates, pose, locked=True).shifts
+    if not guidance.as_given:
+        return replace(found, pose=pose, shifts=shifts)
+    drift_mm = striatal_distance_mm(fit_striata(found.smooth, templates, pose).pose, pose)
+    return replace(found, pose=pose, head_pose=pose, shifts=shifts, drift_mm=drift_mm)
+
+
+def _find(scan: Volume, templates: Templates) -> Alignment:
+    image, on_mni_grid = HeadImage.of(scan), claims_mni(scan)
+    best = _candidate(image, templates, fit_in_place if on_mni_grid else find_head)
+    margin = _SEARCH_MARGIN if on_mni_grid else 0
+
+    def is_in_place(found: Alignment) -> bool:
+        return on_mni_grid and striatal_distance_mm(found.pose, np.eye(4)) < _IN_PLACE_MM
+
+    if is_in_place(best.alignment) and best.fits(_IN_PLACE_FIT):
+        return replace(best.alignment, moved=False)
+    if on_mni_grid and not best.fits(CONVINCING_FIT):
+        searched = _candidate(image, templates, find_head)
+        best = searched if searched.cost < best.cost - margin else best
+    found = replace(best.alignment, moved=not is_in_place(best.alignment))
+    if best.fits(CONVINCING_FIT) and not image.open_top:  # An open top may be a neck.
+        return found
+    flipped = _candidate(HeadImage.of(upside_down(scan)), templates, find_head)
+    if flipped.cost < best.cost - margin - _UPSIDE_DOWN_MARGIN:
+        return flipped.alignment.of_the_flipped_scan()
+    return replace(found, may_be_upside_down=flipped.cost < best.cost - margin)
+
+
+def _candidate(
+    image: HeadImage, templates: Templates, place: Callable[[HeadImage, Templates], HeadPose]
+) -> _Candidate:
+    head = place(image, templates)
+    striata = fit_striata(image.striatum, templates, head.matrix)
+    fit = _head_fit(image, templates, head.matrix)
+    drift = striatal_distance_mm(striata.pose, head.matrix) / _USUAL_DRIFT_MM
+    alignment = Alignment(
+        pose=striata.pose,
+        head_pose=head.matrix,
+        moved=True,
+        smooth=image.striatum,
+        level=image.level,
+        head_fit=fit,
+        shifts=striata.shifts,
+        open_top=image.open_top,
     )
+    cost = head.cost + misfit(striata.explained) + 0.1 * min(drift, 2) ** 2
+    return _Candidate(alignment, cost, drift)
 
 
-def find_alignment(scan: Volume) -> Alignment:
-    image = HeadImage.of(scan)
-    head = find_head(image)
-    if not is_convincing(head, image):
-        flipped = HeadImage.of(upside_down(scan))
-        other = find_head(flipped)
-        if other.cost < head.cost - _UPSIDE_DOWN_MARGIN:
-            return _refine(flipped, other).of_the_flipped_scan()
-    found = _refine(image, head)
-    in_place = claims_mni(scan) and striatal_distance_mm(found.pose, np.eye(4)) < _IN_PLACE_MM
-    return replace(found, moved=not in_place)
+def _as_given(scan: Volume, templates: Templates) -> Alignment:
+    image, pose = HeadImage.of(scan), np.eye(4)
+    fit = _head_fit(image, templates, pose)
+    return Alignment(pose, pose, False, image.striatum, image.level, fit)
 
 
-def _refine(image: HeadImage, head: HeadPose) -> Alignment:
-    pose, shifts = fit_striata(image.smooth.striatum, head.matrix)
-    fit = _head_fit(image, head.matrix)
-    return Alignment(pose, head.matrix, True, image.smooth, fit, shifts, image.open_top)
-
-
-def _as_given(scan: Volume) -> Alignment:
-    image = HeadImage.of(scan)
-    return Alignment(np.eye(4), np.eye(4), False, image.smooth, _head_fit(image, np.eye(4)))
-
-
-def _head_fit(image: HeadImage, pose: np.ndarray) -> float:
+def _head_fit(image: HeadImage, templates: Templates, pose: np.ndarray) -> float:
     """On the smoothest copy, so that a noisy scan is not taken for a misshapen head."""
-    return outline_template(scalp_optional=True).fit(image.smooth.rough, pose).explained
+    fit = explained_at(image.rough, templates.head.rough, pose)
+    if fit >= CONVINCING_FIT:
+        return fit
+    return max(fit, explained_at(image.rough, templates.brain.rough, pose))

@@ -53,6 +53,13 @@ def simulate(
         bool, Option("--native", help="As the camera gives them, not on the MNI grid.")
     ] = False,
     readers: Annotated[int, Option(metavar="N", help="How many readers grade each scan.")] = 1,
+    anatomies: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Draw the heads from these FreeSurfer-style label maps."),
+    ] = None,
+    ellipsoids: Annotated[
+        bool, Option("--ellipsoids", help="Draw the heads of release 0.2.0, to repeat its seeds.")
+    ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a labelled simulated cohort."""
@@ -63,6 +70,8 @@ def simulate(
             seed=seed,
             native=native,
             readers=readers,
+            anatomies=anatomies,
+            ellipsoids=ellipsoids,
             overwrite=overwrite,
             progress=progress,
         )

@@ -42,7 +42,7 @@ Jobs = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
 Model = Annotated[
-    Path, Argument(metavar="MODEL", help="builtin, or a folder written by train or adapt.")
+    Path, Argument(metavar="MODEL", help="builtin, builtin-1, or a folder from train or adapt.")
 ]
 Scans = Annotated[list[Path], Argument(metavar="SCAN_OR_FOLDER...", help="At any depth.")]
 Reports = Annotated[

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 from spectgrade.cohort.findings import Finding
 from spectgrade.cohort.label import Label
@@ -42,7 +42,7 @@ def with_patients(
     ids = _uncontradicted(_patient_ids(labels, headers, examinations), stated)
     folders = patient_folders(labels, examinations, scale)
     folders = _uncontradicted(_uncontradicted(folders, stated), ids)
-    groups = DisjointSet(labels)
+    groups = scipy.cluster.hierarchy.DisjointSet(labels)
     for clue in (ids, folders, row_folders, examinations):
         first_with: dict[str, str] = {}
         for scan in labels.keys() & clue.keys():

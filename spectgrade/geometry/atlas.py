@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from spectgrade.geometry.mni import Region, mirrored, mni_coordinates, thinned
+from spectgrade.geometry.mni import Region, mirrored, mni_axes, thinned
 from spectgrade.geometry.shapes import Ellipsoid
 
 SIDES = ("left", "right")
@@ -30,6 +30,10 @@ _DEEP_STRUCTURES = Ellipsoid((0, -4, 2), (50, 48, 36))
 _CEREBRUM_FLOOR_Z = -8
 _OCCIPITAL = Ellipsoid((0, -78, 8), (36.1, 14.1, 16.1))
 
+STRIATUM_CENTRE = (0, 6, 3)
+STRIATAL_ZONE = Ellipsoid((20, 4, 4), (26, 36, 26))
+SCALP = Ellipsoid((0, -15, 2), (86, 106, 91), (-11, 0, 0))
+
 
 @cache
 def striatal_regions() -> dict[str, np.ndarray]:
@@ -44,7 +48,7 @@ def following_regions() -> dict[str, np.ndarray]:
 
 
 def _regions(*caudate_parts: Ellipsoid) -> dict[str, np.ndarray]:
-    points = mni_coordinates()
+    points = mni_axes()
     putamen = _ANTERIOR_PUTAMEN.contains(points) | _POSTERIOR_PUTAMEN.contains(points)
     anterior = points[1] >= _PUTAMEN_DIVIDE_Y
     right = {
@@ -69,7 +73,7 @@ def striatum() -> np.ndarray:
 @cache
 def reference_region() -> np.ndarray:
     """The mask of non-specific uptake: the cerebrum without its deep structures."""
-    points = mni_coordinates()
+    points = mni_axes()
     shell = _INNER_CEREBRUM.contains(points) & ~_DEEP_STRUCTURES.contains(points)
     return shell & mirrored(shell) & (points[2] >= _CEREBRUM_FLOOR_Z)
 
@@ -81,4 +85,18 @@ def reference_voxels(sparse: bool = False) -> Region:
 
 @cache
 def occipital_voxels() -> Region:
-    return Region.of(_OCCIPITAL.contains(mni_coordinates()))
+    return Region.of(_OCCIPITAL.contains(mni_axes()))
+
+
+@cache
+def striatal_zone() -> np.ndarray:
+    """The striata and their surroundings, as a mask on the MNI grid."""
+    x, y, z = mni_axes()
+    return STRIATAL_ZONE.contains([abs(x), y, z])
+
+
+def around_head() -> np.ndarray:
+    """The air beside and above the cranium, clear of the scalp's blur, on the MNI grid."""
+    points = mni_axes()
+    radius = SCALP.radius(points)
+    return (radius > 1.2) & (radius < 1.3) & (points[2] > 0)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import scipy
 from nibabel.affines import apply_affine
-from scipy import ndimage
 
 from spectgrade.geometry.shapes import box_around
 from spectgrade.geometry.volume import Volume, is_upright, sample
@@ -23,8 +23,13 @@ _BOX_SLACK_MM = 6
 @cache
 def mni_coordinates() -> np.ndarray:
     """x, y and z in millimetres of every voxel of the MNI grid, shaped (3, 91, 109, 91)."""
-    corner = MNI_AFFINE[:3, 3].reshape(3, 1, 1, 1)
-    return (np.indices(MNI_SHAPE) * MNI_VOXEL_MM + corner).astype(np.float32)
+    return np.array(np.broadcast_arrays(*mni_axes()))
+
+
+def mni_axes() -> list[np.ndarray]:
+    """The same, shaped to broadcast against each other, which is faster to draw shapes with."""
+    indices = np.indices(MNI_SHAPE, np.float32, sparse=True)
+    return [MNI_VOXEL_MM * index + float(MNI_AFFINE[axis, 3]) for axis, index in enumerate(indices)]
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Region:
     def of(cls, mask: np.ndarray) -> "Region":
         indices = np.flatnonzero(mask.T)
         voxels = np.array(np.unravel_index(indices, MNI_SHAPE, order="F"))
-        return cls(indices, voxels * MNI_VOXEL_MM + MNI_AFFINE[:3, 3:])
+        return cls(indices, (voxels * MNI_VOXEL_MM + MNI_AFFINE[:3, 3:]).astype(np.float32))
 
 
 def thinned(mask: np.ndarray) -> np.ndarray:
@@ -89,5 +94,7 @@ def shifted_mask(mask: np.ndarray, shift_mm: np.ndarray) -> np.ndarray:
     """The share of each voxel that the mask covers once it is moved."""
     around = box_around(mask, int(abs(shift_mm).max() / MNI_VOXEL_MM) + 2)
     shares = np.zeros(mask.shape, np.float32)
-    shares[around] = ndimage.shift(mask[around].astype(float), shift_mm / MNI_VOXEL_MM, order=1)
+    shares[around] = scipy.ndimage.shift(
+        mask[around].astype(float), shift_mm / MNI_VOXEL_MM, order=1
+    )
     return shares

@@ -1,15 +1,17 @@
 """Ellipsoids and poses in millimetres, and boxes in voxels."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 Triple = tuple[float, float, float]
 
 FWHM_PER_SD = 2.355
 MIRROR = np.diag([-1.0, 1, 1, 1])
+_IDENTITY = np.eye(4)
 FLIP_Z = np.diag([1.0, 1, -1, 1])
 
 
@@ -17,12 +19,22 @@ def pose_matrix(
     shift: ArrayLike = (0, 0, 0), degrees: ArrayLike = (0, 0, 0), stretch: ArrayLike = (1, 1, 1)
 ) -> np.ndarray:
     """Stretch along the axes, turn about x, y and z in that order, then shift."""
-    matrix = np.eye(4)
-    if np.any(degrees):
-        matrix[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
-    matrix[:3, :3] *= np.asarray(stretch)
+    matrix = _IDENTITY.copy()
+    matrix[:3, :3] = rotation_matrix(np.radians(degrees)) * stretch
     matrix[:3, 3] = shift
     return matrix
+
+
+def rotation_matrix(radians: np.ndarray) -> np.ndarray:
+    """Turns about x, y and z in that order. SciPy's takes longer than a step of a fit."""
+    (cx, sx), (cy, sy), (cz, sz) = ((math.cos(one), math.sin(one)) for one in radians.tolist())
+    return np.array(
+        [
+            [cy * cz, sx * sy * cz - cx * sz, cx * sy * cz + sx * sz],
+            [cy * sz, sx * sy * sz + cx * cz, cx * sy * sz - sx * cz],
+            [-sy, sx * cy, cx * cy],
+        ]
+    )
 
 
 def pose_sizes(pose: np.ndarray) -> np.ndarray:
@@ -56,10 +68,10 @@ class Ellipsoid:
         """Maps the unit ball onto the ellipsoid."""
         return pose_matrix(self.centre, self.degrees, self.radii)
 
-    def contains(self, points: np.ndarray) -> np.ndarray:
+    def contains(self, points: Iterable[np.ndarray]) -> np.ndarray:
         return self.radius(points) <= 1
 
-    def radius(self, points: np.ndarray) -> np.ndarray:
+    def radius(self, points: Iterable[np.ndarray]) -> np.ndarray:
         """0 at the centre and 1 on the surface, for `points` whose first axis holds x, y and z."""
         to_ball = np.linalg.inv(self.matrix)[:3].astype(np.float32)
         x, y, z = points

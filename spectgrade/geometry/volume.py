@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import cached_property, reduce
 
 import numpy as np
+import scipy
 from nibabel import orientations
-from scipy import ndimage
 
-from spectgrade.geometry.shapes import FLIP_Z, FWHM_PER_SD
+from spectgrade.geometry.shapes import FLIP_Z, FWHM_PER_SD, pose_matrix
+from spectgrade.kernels import filtering, sampling
 
 
 @dataclass(frozen=True)
@@ -18,37 +19,26 @@ class Volume:
     voxels: np.ndarray
     affine: np.ndarray
 
-    @property
+    @cached_property
     def voxel_mm(self) -> np.ndarray:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @cached_property
+    def to_index(self) -> np.ndarray:
+        return np.linalg.inv(self.affine)
 
 
 def sample(volume: Volume, lattice: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The volume at the points of a lattice with this affine; NaN outside its field of view."""
-    indices = (np.linalg.inv(volume.affine) @ lattice).round(9)
-    return ndimage.affine_transform(
+    indices = (volume.to_index @ lattice).round(9)
+    return scipy.ndimage.affine_transform(
         volume.voxels, indices, output_shape=shape, order=1, cval=np.nan
     )
 
 
-def sample_many(volume: Volume, lattice: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """As `sample`, but the field of view ends half a voxel further out. Twice as fast."""
-    import SimpleITK as sitk  # noqa: N813  # Slow to import, and plain grading has no need of it.
-
-    indices = np.linalg.inv(volume.affine) @ lattice
-    resampler = sitk.ResampleImageFilter()
-    resampler.SetNumberOfWorkUnits(1)
-    resampler.SetSize(shape)
-    resampler.SetTransform(sitk.AffineTransform(indices[:3, :3].ravel(), indices[:3, 3]))
-    resampler.SetDefaultPixelValue(np.nan)
-    return sitk.GetArrayFromImage(resampler.Execute(sitk.GetImageFromArray(volume.voxels.T))).T
-
-
 def sample_points(volume: Volume, pose: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The volume at MNI points shaped (3, n); NaN outside its field of view."""
-    to_index = np.linalg.inv(volume.affine) @ pose
-    indices = to_index[:3, :3] @ points + to_index[:3, 3:]
-    return ndimage.map_coordinates(volume.voxels, indices, order=1, cval=np.nan)
+    return sampling.sample_points(volume.voxels, volume.to_index @ pose, points)
 
 
 def filtered(voxels: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
@@ -59,13 +49,16 @@ def filtered(voxels: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
-    widths = zip(volume.voxels.shape, fwhm_mm / FWHM_PER_SD / volume.voxel_mm, strict=True)
-    return replace(volume, voxels=filtered(volume.voxels, [_gaussian(*one) for one in widths]))
+    sds = fwhm_mm / FWHM_PER_SD / volume.voxel_mm
+    return Volume(filtering.smooth(volume.voxels, sds.tolist()), volume.affine)
 
 
-@lru_cache(256)
-def _gaussian(size: int, sd: float) -> np.ndarray:
-    return ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sd, mode="nearest", truncate=3)
+def shrunk(volume: Volume, voxel_mm: float) -> Volume:
+    """With voxels of about this size. It keeps its centre, so a mirrored copy stays mirrored."""
+    steps = np.where(volume.voxel_mm < 0.85 * voxel_mm, voxel_mm / volume.voxel_mm, 1).round(4)
+    voxels = filtering.shrink(volume.voxels, steps.tolist())
+    start = (np.subtract(volume.voxels.shape, 1) - steps * np.subtract(voxels.shape, 1)) / 2
+    return Volume(voxels, volume.affine @ pose_matrix(start, stretch=steps))
 
 
 def coarsened(volume: Volume, voxel_mm: float) -> Volume:

@@ -2,26 +2,52 @@
 
 #include "kernel.h"
 
-#define BLOCK 64
+#define LANES 16
 
-/* Filters the slowest axis, and makes it the fastest. Three passes restore the axes' order.
-   Output slice n is the sum of `taps` input slices from `starts[n]` on, by row n of `weights`. */
-KERNEL void filter_slowest_axis(const float *voxels, Size slice, const Size *starts,
-                                const float *weights, Size taps, Size outputs,
-                                float *restrict filtered) {
-    for (Size at = 0; at < slice; at += BLOCK) {
-        Size length = smaller(BLOCK, slice - at);
-        for (Size n = 0; n < outputs; n++) {
-            float sums[BLOCK] = {0};
-            for (Size tap = 0; tap < taps; tap++) {
-                const float *line = voxels + (starts[n] + tap) * slice + at;
-                const float weight = weights[n * taps + tap];
-                if (length == BLOCK) /* A constant length keeps the sums in registers. */
-                    for (Size i = 0; i < BLOCK; i++) sums[i] += weight * line[i];
-                else
-                    for (Size i = 0; i < length; i++) sums[i] += weight * line[i];
-            }
-            for (Size i = 0; i < length; i++) filtered[(at + i) * outputs + n] = sums[i];
+/* A filter along one axis. Output n is the sum of `taps` inputs from `starts[n]` on. */
+typedef struct {
+    Size inputs, outputs, taps;
+    const Size *starts;
+    const float *weights; /* (output, tap) */
+} Band;
+
+/* Output n of a band, for `length` neighbouring lines at once, written `stride` apart. */
+INLINE void filter_lines(const Band *band, Size n, const float *lines, Size length, Size stride,
+                         float *restrict filtered) {
+    const float *weights = band->weights + n * band->taps;
+    const float *first = lines + band->starts[n] * length;
+    for (Size i = 0; length < LANES && i < length; i++) {
+        float sum = 0;
+        for (Size tap = 0; tap < band->taps; tap++) sum += weights[tap] * first[tap * length + i];
+        filtered[i * stride] = sum;
+    }
+    for (Size next = 0; length >= LANES && next < length; next += LANES) {
+        const Size at = smaller(next, length - LANES); /* The last block overlaps the one before. */
+        Vector low = {0}, high = {0};
+        for (Size tap = 0; tap < band->taps; tap++) {
+            const Vector *line = (const Vector *)(first + tap * length + at);
+            low += weights[tap] * line[0];
+            high += weights[tap] * line[1];
         }
+        float *out = filtered + at * stride;
+        if (stride == 1)
+            ((Vector *)out)[0] = low, ((Vector *)out)[1] = high;
+        else
+            for (int i = 0; i < 8; i++) out[i * stride] = low[i], out[(i + 8) * stride] = high[i];
+    }
+}
+
+/* A slice at a time, so that it stays in the cache. The pass along y transposes the slice, and the
+   one along x transposes it back. `scratch` has room for two of the input's slices. */
+KERNEL void filter_volume(const float *voxels, const Band *x, const Band *y, const Band *z,
+                          float *scratch, float *filtered) {
+    const Size area = x->inputs * y->inputs;
+    float *slice = scratch, *transposed = scratch + area;
+    for (Size k = 0; k < z->outputs; k++, filtered += x->outputs * y->outputs) {
+        filter_lines(z, k, voxels, area, 1, slice);
+        for (Size j = 0; j < y->outputs; j++)
+            filter_lines(y, j, slice, x->inputs, y->outputs, transposed + j);
+        for (Size i = 0; i < x->outputs; i++)
+            filter_lines(x, i, transposed, y->outputs, x->outputs, filtered + i);
     }
 }

@@ -1,7 +1,7 @@
 """Separable filters: Gaussian smoothing, and shrinking to coarser voxels."""
 
+import ctypes
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -9,8 +9,28 @@ from numpy import ndarray
 
 from spectgrade.kernels.library import Size, as_volume, kernel
 
-_filter = kernel("filter_slowest_axis", ndarray, Size, ndarray, ndarray, Size, Size, ndarray)
 _TRUNCATE_SDS = 3
+
+
+class _Band(ctypes.Structure):
+    """A filter along one axis: where each output's inputs start, and their weights."""
+
+    _fields_ = (
+        *((name, Size) for name in ("inputs", "outputs", "taps")),
+        *((name, ctypes.c_void_p) for name in ("starts", "weights")),
+    )
+
+    def __init__(self, matrix: ndarray) -> None:
+        """From weights shaped (output, input), which are scaled to add up to 1."""
+        used, (outputs, inputs) = matrix > 0, matrix.shape
+        taps = used.sum(axis=1).max()
+        starts = used.argmax(axis=1).clip(max=inputs - taps)
+        weights = np.take_along_axis(matrix, starts[:, None] + np.arange(taps), 1)
+        self._kept = starts, (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+        super().__init__(inputs, outputs, taps, *(one.ctypes.data for one in self._kept))
+
+
+_filter_volume = kernel("filter_volume", ndarray, *[ctypes.POINTER(_Band)] * 3, ndarray, ndarray)
 
 
 def smooth(voxels: ndarray, sds: Iterable[float]) -> ndarray:
@@ -23,32 +43,11 @@ def shrink(voxels: ndarray, steps: Iterable[float]) -> ndarray:
     return _filtered(voxels, list(map(_tent, voxels.shape, steps)))
 
 
-@dataclass(frozen=True)
-class _Band:
-    """A filter along one axis: where each output's inputs start, and their weights."""
-
-    starts: ndarray
-    weights: ndarray
-
-    @classmethod
-    def of(cls, matrix: ndarray) -> "_Band":
-        """From weights shaped (output, input), which are scaled to add up to 1."""
-        used = matrix > 0
-        taps = used.sum(axis=1).max()
-        starts = used.argmax(axis=1).clip(max=matrix.shape[1] - taps)
-        weights = np.take_along_axis(matrix, starts[:, None] + np.arange(taps), 1)
-        return cls(starts, (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32))
-
-
 def _filtered(voxels: ndarray, bands: list[_Band]) -> ndarray:
-    voxels, _ = as_volume(voxels)
-    for axis in (2, 1, 0):
-        band, (*rest, _) = bands[axis], voxels.shape
-        outputs, taps = band.weights.shape
-        filtered = np.empty((outputs, *rest), np.float32, order="F")
-        _filter(voxels, rest[0] * rest[1], band.starts, band.weights, taps, outputs, filtered)
-        voxels = filtered
-    return voxels
+    voxels, (width, length, _) = as_volume(voxels)
+    filtered = np.empty([band.outputs for band in bands], np.float32, order="F")
+    _filter_volume(voxels, *bands, np.empty(2 * width * length, np.float32), filtered)
+    return filtered
 
 
 @lru_cache(256)
@@ -58,10 +57,12 @@ def _gaussian(size: int, sd: float) -> _Band:
     matrix = np.zeros((size, size))
     inputs = (outputs + offsets).clip(0, size - 1)
     np.add.at(matrix, (outputs, inputs), np.exp(-0.5 * (offsets / sd) ** 2)[None])
-    return _Band.of(matrix)
+    return _Band(matrix)
 
 
 @lru_cache(64)
 def _tent(size: int, step: float) -> _Band:
+    if not step >= 1:
+        raise ValueError(f"A step must be a voxel or more; found {step}.")
     old, new = (np.arange(count) - (count - 1) / 2 for count in (size, int((size - 1) / step) + 1))
-    return _Band.of((1 - abs(old / step - new[:, None])).clip(0))
+    return _Band((1 - abs(old / step - new[:, None])).clip(0))

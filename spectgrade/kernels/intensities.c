@@ -50,14 +50,14 @@ INLINE void join_neighbours(const uint8_t *mask, Size count, Size stride, Size s
                             uint8_t *restrict joined) {
 #define JOIN(a, b) (all ? (a) & (b) : (a) | (b))
     const Size span = stride * size, last = span - stride;
-    for (Size at = 0; at < count; at += span) {
-        const uint8_t *in = mask + at;
-        uint8_t *out = joined + at;
-        for (Size i = 0; i < stride; i++) out[i] = JOIN(in[i], in[i + stride]);
-        for (Size i = stride; i < last; i++)
-            out[i] = JOIN(in[i], JOIN(in[i - stride], in[i + stride]));
-        for (Size i = last; i < span; i++) out[i] = JOIN(in[i], in[i - stride]);
-    }
+    /* One long loop is fast, and is wrong only on the two faces, which are then done again. */
+    for (Size i = stride; i < count - stride; i++)
+        joined[i] = JOIN(mask[i], JOIN(mask[i - stride], mask[i + stride]));
+    for (Size at = 0; at < count; at += span)
+        for (Size i = at; i < at + stride; i++) {
+            joined[i] = JOIN(mask[i], mask[i + stride]);
+            joined[i + last] = JOIN(mask[i + last], mask[i + last - stride]);
+        }
 }
 
 /* Copies a volume, with NaN wherever a cube of 3 voxels fits into its zeros.

@@ -18,5 +18,7 @@
 #define INLINE static inline __attribute__((always_inline))
 
 typedef ptrdiff_t Size;
+/* Eight floats at any address, for the compiler to treat as the processor allows. */
+typedef float Vector __attribute__((vector_size(32), aligned(4), may_alias));
 
 INLINE Size smaller(Size a, Size b) { return a < b ? a : b; }

@@ -4,7 +4,6 @@
 
 #define MOST 48 /* Unknowns, and one for the samples. */
 #define BLOCK 256
-#define LANES 32
 #define MOST_PIVOTS 1000
 #define RIDGE 1e-5 /* Outweighs float32's rounding where parts are alike, or out of view. */
 
@@ -18,13 +17,13 @@ typedef struct {
     const float *trust;     /* (point) */
 } Template;
 
-INLINE double dot(const float *a, const float *b) {
-    float lanes[LANES] = {0};
-    for (int at = 0; at < BLOCK; at += LANES)
-        for (int i = 0; i < LANES; i++) lanes[i] += a[at + i] * b[at + i];
-    for (int i = 0; i < 8; i++) lanes[i] += lanes[i + 8] + (lanes[i + 16] + lanes[i + 24]);
-    for (int i = 0; i < 4; i++) lanes[i] += lanes[i + 4];
-    return (double)(lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+INLINE double dot(const float *first, const float *second) {
+    const Vector *a = (const Vector *)first, *b = (const Vector *)second;
+    Vector sums[4] = {{0}};
+    for (int at = 0; at < BLOCK / 8; at += 4)
+        for (int i = 0; i < 4; i++) sums[i] += a[at + i] * b[at + i];
+    const Vector v = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
 }
 
 /* Adds up the products of the design's rows: the samples, a constant, the parts and, if the parts'
@@ -33,7 +32,7 @@ INLINE void add_products(const Template *t, const float *samples, const double *
                          Matrix products) {
     const Size fixed = 2 + t->parts, first = weights ? fixed : 0;
     const Size count = weights ? fixed + t->parameters : fixed;
-    float rows[MOST][BLOCK], slope[3][BLOCK], *trust = rows[1];
+    _Alignas(32) float rows[MOST][BLOCK], slope[3][BLOCK], *trust = rows[1];
     for (Size at = 0; at < t->points; at += BLOCK) {
         const Size length = smaller(BLOCK, t->points - at);
         if (length < BLOCK) memset(rows, 0, count * sizeof rows[0]);

@@ -9,11 +9,11 @@ import numpy as np
 
 Size = ctypes.c_ssize_t
 
-_library = np.ctypeslib.load_library("_compiled", Path(__file__).parent)
+_library = np.ctypeslib.load_library("kernels", Path(__file__).with_name("compiled"))
 
 
 def kernel(name: str, *arguments: Any, returns: Any = None) -> Callable[..., Any]:
-    """The C function of this name. Where `arguments` has `np.ndarray`, it takes an array or None."""
+    """The C function of this name. An `np.ndarray` among `arguments` takes an array or None."""
     function = getattr(_library, name)
     function.argtypes = [ctypes.c_void_p if one is np.ndarray else one for one in arguments]
     function.restype = returns

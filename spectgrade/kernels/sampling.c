@@ -31,13 +31,21 @@ INLINE void sample_block(const float *voxels, const Size *shape, const float *to
     const Size row = shape[0], slice = shape[0] * shape[1];
     for (int axis = 0; axis < 3; axis++)
         locate(to_index + 4 * axis, x, y, z, count, shape[axis], below[axis], share[axis]);
+    /* Fetching and blending are apart, so that the blending is vectorised. */
+    float pairs[4][2 * BLOCK];
     for (Size i = 0; i < count; i++) {
-        const float *low = voxels + below[0][i] + below[1][i] * row + below[2][i] * slice;
-        const float *high = low + slice;
-        float u = share[0][i], v = share[1][i];
-        float under = between(between(low[0], low[1], u), between(low[row], low[row + 1], u), v);
-        float over = between(between(high[0], high[1], u), between(high[row], high[row + 1], u), v);
-        samples[i] = between(under, over, share[2][i]);
+        const float *corner = voxels + below[0][i] + below[1][i] * row + below[2][i] * slice;
+        memcpy(pairs[0] + 2 * i, corner, 8);
+        memcpy(pairs[1] + 2 * i, corner + row, 8);
+        memcpy(pairs[2] + 2 * i, corner + slice, 8);
+        memcpy(pairs[3] + 2 * i, corner + slice + row, 8);
+    }
+    for (Size i = 0; i < count; i++) {
+        float edges[4];
+        for (int n = 0; n < 4; n++)
+            edges[n] = between(pairs[n][2 * i], pairs[n][2 * i + 1], share[0][i]);
+        samples[i] = between(between(edges[0], edges[1], share[1][i]),
+                             between(edges[2], edges[3], share[1][i]), share[2][i]);
     }
 }
 

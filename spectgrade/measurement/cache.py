@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 _DEFAULT_MB = 2000
 _SUFFIX = ".scan.npz"
-_MEASURING_PACKAGES = ("readers", "geometry", "alignment", "measurement")
+_MEASURING_PACKAGES = ("readers", "kernels", "mean_head", "geometry", "alignment", "measurement")
 _PLAIN_FIELDS = ("grid", "moved", "technique", "sbr", "other_sbr")
 _HEADER_FIELDS = ("origin", "sides_known", "age")
 # The folder is trimmed each time that this share of its bound has been written.
@@ -136,5 +136,6 @@ def _packed(scan: Scan) -> bytes:
 def _code_version() -> str:
     """The source counts too, since an install from git keeps its version number for a while."""
     root = Path(__file__).parents[1]
-    files = sorted(file for name in _MEASURING_PACKAGES for file in (root / name).rglob("*.py"))
+    inside = (file for name in _MEASURING_PACKAGES for file in (root / name).rglob("*"))
+    files = sorted(file for file in inside if file.suffix in (".py", ".c", ".npz"))
     return f"{__version__}+{fingerprint(b''.join(map(Path.read_bytes, files)))}"

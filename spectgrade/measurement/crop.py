@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-from scipy import ndimage
 
 from spectgrade.alignment.aligned_volume import AlignedVolume
 from spectgrade.config import Preprocessing
@@ -23,5 +22,5 @@ def crop_striatum(aligned: AlignedVolume, level: float, method: Preprocessing) -
 
 @cache
 def _halving(size: int) -> np.ndarray:
-    kernel = ndimage.convolve1d(np.eye(size, dtype=np.float32), [0.25, 0.5, 0.25], mode="nearest")
-    return kernel[:, ::2].copy()
+    padded = np.pad(np.eye(size, dtype=np.float32), ((0, 0), (1, 1)), mode="edge")
+    return ((padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]) / 4)[:, ::2].copy()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 _SAMPLE_SIZE = 100_000
 _LEAST_PLATEAU = 0.003
@@ -76,7 +76,9 @@ class Histogram:
 
         if unevenness(0) < _EVEN_RUNGS:
             return None
-        best = optimize.minimize_scalar(unevenness, bounds=(-1.5, 1.5), options={"xatol": 1e-7})
+        best = scipy.optimize.minimize_scalar(
+            unevenness, bounds=(-1.5, 1.5), options={"xatol": 1e-7}
+        )
         return float(np.exp(best.x)) if best.fun < _EVEN_RUNGS else None
 
     def is_combed(self) -> bool:

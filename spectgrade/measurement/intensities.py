@@ -9,10 +9,12 @@ import numpy as np
 
 from spectgrade.errors import ScanError
 from spectgrade.geometry.volume import Volume
+from spectgrade.kernels.intensities import divide_by_peak, find_extremes
 from spectgrade.measurement.histogram import Histogram
 from spectgrade.measurement.strays import MOST_STRAYS, replace_strays
 
 _LEAST_CLIPPED_ML = 0.1
+_AT_TOP = 0.9999
 # A floor that holds more of the image than this may have swallowed the head's fading edge.
 _WIDE_FLOOR = 0.5
 
@@ -32,11 +34,12 @@ class Intensities:
     """What could not be."""
     clipped: bool = False
     """A fault only if it reaches the striatum."""
+    darkest: float = 0.0
 
 
 def restore_intensities(scan: Volume) -> Intensities:
     """Finite values of at most 1, with 0 for no counts and no data."""
-    voxels, strays = replace_strays(scan.voxels)
+    voxels, strays, extremes = replace_strays(scan.voxels)
     found = Intensities(voxels)
     if strays > MOST_STRAYS:
         found.faults.append(f"Many single voxels are far hotter than their neighbours. {_ADVICE}")
@@ -48,10 +51,10 @@ def restore_intensities(scan: Volume) -> Intensities:
         if found.notes:
             histogram = Histogram.of(found.voxels)
         _undo_curve(found, histogram)
-    low, high = found.voxels.min(), found.voxels.max()
-    if not np.isfinite([low, high]).all():
+    if found.voxels is not voxels or not extremes.all_finite:
         found.voxels = np.nan_to_num(found.voxels, posinf=0, neginf=0)
-        low, high = found.voxels.min(), found.voxels.max()
+        extremes = find_extremes(found.voxels)
+    low, high = extremes.low, extremes.high
     if high == low:
         raise ScanError("The image is empty or constant. Check the reconstruction and the export.")
     if high <= 0 or (len(histogram.levels) > 2 and histogram.balance < 0.25):
@@ -60,10 +63,10 @@ def restore_intensities(scan: Volume) -> Intensities:
             f"offset, and their true zero cannot be found. {_ADVICE}"
         )
     # Units are arbitrary, and extreme ones would overflow.
-    found.voxels = np.divide(
-        found.voxels.clip(-high) if low < -high else found.voxels, high, order="F"
-    )
-    found.clipped = _is_clipped(found.voxels, scan.voxel_mm.prod() / 1000)
+    found.voxels, at_top = divide_by_peak(found.voxels, high, _AT_TOP)
+    found.darkest = max(low / high, -1)
+    least_clipped = max(4, _LEAST_CLIPPED_ML / (scan.voxel_mm.prod() / 1000))
+    found.clipped = at_top >= least_clipped and _is_clipped(found.voxels)
     return found
 
 
@@ -109,13 +112,11 @@ def _undo_curve(found: Intensities, histogram: Histogram) -> None:
         )
 
 
-def _is_clipped(voxels: np.ndarray, voxel_ml: float) -> bool:
+def _is_clipped(voxels: np.ndarray) -> bool:
     """Toward a true peak there are ever fewer voxels. Clipping heaps them up at the top."""
     flat = voxels.ravel("K")
     top = flat[flat > 0.8]
-    at_top = top > 0.9999
-    if at_top.sum() < max(4, _LEAST_CLIPPED_ML / voxel_ml):
-        return False
+    at_top = top > _AT_TOP
     below = top[~at_top]
     just_below = below >= min(0.98, below.max(initial=0))
     return bool(at_top.sum() > 2 * just_below.sum())

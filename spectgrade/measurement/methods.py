@@ -6,13 +6,12 @@ another way, add an entry.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from spectgrade.alignment import aligned_volume, route
+from spectgrade.alignment import route
 from spectgrade.alignment.aligned_volume import AlignedVolume
-from spectgrade.alignment.format_1 import route as format_1
 from spectgrade.alignment.record import Alignment, Guidance, RegionShifts
 from spectgrade.geometry.atlas import SIDES, following_regions, reference_voxels, striatal_regions
 from spectgrade.geometry.mni import Region, mean_of_seen
@@ -63,9 +62,22 @@ def shift_of(part: str, shifts: RegionShifts) -> np.ndarray:
 
 REFERENCES: dict[str, Callable[[bool], Region]] = {"cerebrum": reference_voxels}
 
-REGIONS = {
-    "following": Regions(
-        following_regions, route.align, aligned_volume.lay_at, sparse_reference=True
-    ),
-    "fixed": Regions(striatal_regions, format_1.align, format_1.lay_at, sparse_reference=False),
-}
+
+def _mean_head() -> Regions:
+    return Regions(following_regions, route.align, AlignedVolume.of, sparse_reference=True)
+
+
+# The earlier methods are imported on demand, since they need much of SciPy.
+def _following() -> Regions:
+    from spectgrade.alignment.format_2 import route, sampling
+
+    return Regions(following_regions, route.align, sampling.AlignedVolume.of, sparse_reference=True)
+
+
+def _fixed() -> Regions:
+    from spectgrade.alignment.format_1 import route
+
+    return Regions(striatal_regions, route.align, route.lay_at, sparse_reference=False)
+
+
+REGIONS = {"mean-head": cache(_mean_head), "following": cache(_following), "fixed": cache(_fixed)}

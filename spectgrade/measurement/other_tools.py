@@ -6,7 +6,7 @@ import numpy as np
 
 from spectgrade.alignment.aligned_volume import AlignedVolume
 from spectgrade.geometry.atlas import SIDES, occipital_voxels
-from spectgrade.geometry.mni import Region, mean_of_seen, mni_coordinates, thinned
+from spectgrade.geometry.mni import Region, mean_of_seen, mni_axes, thinned
 
 _OCCIPITAL_REGIONS = [
     f"{region}_{side}" for region in ("caudate", "putamen", "striatum") for side in SIDES
@@ -46,7 +46,7 @@ def other_ratios(
 
 @cache
 def _box() -> Region:
-    x, y, z = mni_coordinates()
+    x, y, z = mni_axes()
     along_y, along_z = (
         (y >= _BOX_Y_MM[0]) & (y <= _BOX_Y_MM[1]),
         (z >= _BOX_Z_MM[0]) & (z <= _BOX_Z_MM[1]),

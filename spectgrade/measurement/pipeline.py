@@ -30,7 +30,7 @@ from spectgrade.readers.sources import read_source
 
 log = logging.getLogger(__name__)
 
-SECONDS_TO_LOAD = 0.03
+SECONDS_TO_LOAD = 0.025
 
 
 def load(request: Request, method: Preprocessing, *, keep_uptake: bool = True) -> Scan | Refusal:
@@ -48,7 +48,7 @@ def load(request: Request, method: Preprocessing, *, keep_uptake: bool = True) -
 def uptake_at(pose: np.ndarray, request: Request, method: Preprocessing) -> np.ndarray:
     """The normalised scan, read again and laid at a pose that is known, with no registration."""
     volume, _ = standardise(read_source(request.source, request.convention).volume)
-    regions = REGIONS[method.regions]
+    regions = REGIONS[method.regions]()
     aligned = regions.lay_at(volume, pose)
     return aligned.whole() / np.float32(_level(regions.background(aligned, method.reference)))
 
@@ -71,7 +71,7 @@ def explain_failure(error: Exception) -> str:
 
 def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake: bool) -> Scan:
     volume, intensities = standardise(raw.volume)
-    regions = REGIONS[method.regions]
+    regions = REGIONS[method.regions]()
     try:
         alignment = regions.align(volume, request.guidance)
         cautions = check_pose(alignment, request.guidance)
@@ -80,7 +80,7 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
         cautions += check_coverage(aligned, background)
         level = _level(background)
         probes = Probes.take(alignment, aligned, level)
-        cautions += check_contrast(probes, volume.voxels.min() / level)
+        cautions += check_contrast(probes, intensities.darkest / level)
     except ScanError as error:
         if not intensities.faults:
             raise

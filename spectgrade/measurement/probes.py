@@ -1,16 +1,15 @@
 """A sample of the brain's voxels, for the quality checks and the traits of a camera."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from spectgrade.alignment.aligned_volume import AlignedVolume
 from spectgrade.alignment.record import Alignment
-from spectgrade.alignment.templates import around_head, striatal_zone
-from spectgrade.geometry.atlas import reference_region, striatum
-from spectgrade.geometry.mni import Region, mean_of_seen, mni_coordinates, thinned, values_at
-from spectgrade.geometry.volume import sample_points
+from spectgrade.geometry.atlas import around_head, reference_region, striatal_zone, striatum
+from spectgrade.geometry.mni import Region, mean_of_seen, mni_axes, thinned, values_at
 
 _LEAST_AIR = 200
 
@@ -22,20 +21,20 @@ class Probes:
     raw: np.ndarray
     smooth: np.ndarray
     air: np.ndarray
-    """Smoothed, around the head. Empty if the scan shows none of it."""
+    """Smoothed, around the head, in rising order. Empty if the scan shows none of it."""
 
     @classmethod
     def take(cls, alignment: Alignment, aligned: AlignedVolume, level: float) -> "Probes":
-        scan, places = alignment.smooth, _places()
-        smooth = sample_points(scan.striatum, alignment.pose, places.voxels.points)
+        view, places = replace(aligned, volume=alignment.smooth), _places()
+        smooth = view.at_points(places.voxels.points, alignment.pose)
         # The gaps are those of the unsmoothed scan, and count as no air.
         imaged = np.isfinite(aligned.at(places.air))
-        air = sample_points(scan.striatum, alignment.pose, places.air.points[:, imaged])
-        to_ratio = scan.level / level
+        air = view.at_points(places.air.points[:, imaged], alignment.pose)
+        to_ratio = alignment.level / level
         return cls(
             aligned.at(places.voxels) / np.float32(level),
             smooth * to_ratio,
-            air[np.isfinite(air)] * to_ratio,
+            np.sort(air[np.isfinite(air)]) * to_ratio,
         )
 
     @property
@@ -45,10 +44,10 @@ class Probes:
             np.nanmax(self.smooth[_places().striata]),
             self.smooth[_places().elsewhere],
         )
-        return peak / np.nanpercentile(elsewhere, 99.5)
+        return peak / _percentile(np.sort(elsewhere[np.isfinite(elsewhere)]), 99.5)
 
     def air_level(self, percentile: float) -> float:
-        return float(np.percentile(self.air, percentile)) if len(self.air) >= _LEAST_AIR else np.nan
+        return _percentile(self.air, percentile) if len(self.air) >= _LEAST_AIR else np.nan
 
     @property
     def technique(self) -> dict[str, float]:
@@ -60,11 +59,19 @@ class Probes:
         }
 
 
+def _percentile(rising: np.ndarray, percent: float) -> float:
+    """As NumPy's, which takes twenty times as long on values that are sorted already."""
+    if not len(rising):
+        return np.nan
+    place = percent / 100 * (len(rising) - 1)
+    return float(np.interp(place % 1, (0, 1), rising[[math.floor(place), math.ceil(place)]]))
+
+
 class _Places:
     """The voxels that are probed, and which of them lie in each region."""
 
     def __init__(self) -> None:
-        x, y, z = mni_coordinates()
+        x, y, z = mni_axes()
         # The brain's core, behind the thalami, is where attenuation shows most.
         core = (abs(x) <= 30) & (y >= -60) & (y <= -32) & (z >= -8) & (z <= 40)
         self.voxels = Region.of(thinned(striatum() | reference_region() | core))

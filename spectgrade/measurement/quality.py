@@ -90,6 +90,10 @@ _TURNED_OVER = (
     "The volume was stored upside down, and has been turned over. Left and right may be swapped: "
     "check the sides against the original DICOM, or grade that instead."
 )
+_WAY_UP_IN_DOUBT = (
+    "Too little of the head shows which way is up, so it was left as stored. Check that the vertex "
+    "is at the top, and the sides against the original DICOM."
+)
 _ADULT_SIZE = 0.94
 
 
@@ -113,7 +117,9 @@ def check_pose(alignment: Alignment, guidance: Guidance) -> tuple[str, ...]:
 
 
 def check_way_up(alignment: Alignment) -> tuple[str, ...]:
-    return (_TURNED_OVER,) if alignment.turned_over else ()
+    if alignment.turned_over:
+        return (_TURNED_OVER,)
+    return (_WAY_UP_IN_DOUBT,) if alignment.may_be_upside_down else ()
 
 
 def check_coverage(aligned: AlignedVolume, background: np.ndarray) -> tuple[str, ...]:

@@ -108,7 +108,7 @@ class Scan:
         """The caudates and the putamina's parts where they were measured, as shares of voxels."""
         return {
             name: shifted_mask(mask, shift_of(name, self.shifts))
-            for name, mask in REGIONS[self.method.regions].parts().items()
+            for name, mask in REGIONS[self.method.regions]().parts().items()
         }
 
     @property

@@ -2,19 +2,18 @@
 
 import numpy as np
 
+from spectgrade.kernels.intensities import Extremes, find_extremes
+
 MOST_STRAYS = 20
 # Over its hottest neighbour, measured from the image's floor. Unfiltered noise stays under this.
 _STRAY_FACTOR = 2.0
 
 
-def replace_strays(voxels: np.ndarray) -> tuple[np.ndarray, int]:
-    """The voxels with each stray set to its neighbours' mean, and how many there were."""
-    count = 0
+def replace_strays(voxels: np.ndarray) -> tuple[np.ndarray, int, Extremes]:
+    """Set each stray to its neighbours' mean. Also gives their number, and the new extremes."""
+    count, extremes = 0, find_extremes(voxels)
     while count <= MOST_STRAYS:
-        flat = voxels.ravel("F")
-        hottest = flat.argmax()
-        if np.isnan(flat[hottest]):
-            hottest = np.nan_to_num(flat, nan=-np.inf).argmax()
+        flat, hottest = voxels.ravel("F"), extremes.hottest
         place = np.unravel_index(hottest, voxels.shape, order="F")
         block = voxels[tuple(slice(max(index - 1, 0), index + 2) for index in place)]
         neighbours = np.sort(block[~np.isnan(block)])[:-1].astype(float)
@@ -26,5 +25,5 @@ def replace_strays(voxels: np.ndarray) -> tuple[np.ndarray, int]:
         if not count:
             voxels = voxels.copy("F")
         voxels[place] = neighbours.mean()
-        count += 1
-    return voxels, count
+        count, extremes = count + 1, find_extremes(voxels)
+    return voxels, count, extremes

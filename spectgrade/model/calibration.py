@@ -3,8 +3,8 @@
 from typing import Self
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, ConfigDict
-from scipy import optimize, special
 
 from spectgrade.model.operating_point import of_abnormal_patients
 from spectgrade.ordinal.decision import conformal_floors, grade_interval, prior_offsets
@@ -49,7 +49,9 @@ class Calibration(BaseModel):
             return -(truth * log_p).sum() + _PRIOR_PRECISION / 2 * ((guess - prior) ** 2).sum()
 
         bounds = [(0.05, None), *[(None, None)] * len(shares)]
-        sharpness, *offsets = optimize.minimize(penalised_loss, prior, bounds=bounds).x.tolist()
+        sharpness, *offsets = scipy.optimize.minimize(
+            penalised_loss, prior, bounds=bounds
+        ).x.tolist()
         probabilities = np.exp(_log_probabilities(log_q, sharpness, np.array(offsets)))
         floors = conformal_floors(probabilities, ranks, coverage)
         patients = np.arange(len(ranks)) if patients is None else patients
@@ -71,4 +73,4 @@ class Calibration(BaseModel):
 
 def _log_probabilities(log_q: np.ndarray, sharpness: float, offsets: np.ndarray) -> np.ndarray:
     logits = sharpness * log_q.clip(_LEAST_LOG_PROBABILITY) + offsets
-    return special.log_softmax(logits, axis=-1)
+    return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)

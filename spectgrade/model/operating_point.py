@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from spectgrade.errors import SpectgradeError
 
@@ -42,7 +42,7 @@ class OperatingPoint:
 
     @property
     def limits(self) -> tuple[float, float]:
-        low, high = special.betaincinv(self.n + 1 - self.k, self.k, [0.025, 0.975])
+        low, high = scipy.special.betaincinv(self.n + 1 - self.k, self.k, [0.025, 0.975])
         return low, high
 
     def __str__(self) -> str:

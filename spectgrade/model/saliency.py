@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from spectgrade.errors import SpectgradeError, did_you_mean
 
@@ -26,7 +26,7 @@ def check_method(method: str) -> None:
 
 
 def for_display(evidence: np.ndarray) -> np.ndarray:
-    return ndimage.gaussian_filter(evidence, 0.8).clip(0)
+    return scipy.ndimage.gaussian_filter(evidence, 0.8).clip(0)
 
 
 def occlusion(

@@ -6,8 +6,8 @@ P(y > k) = σ(slope·(score - θ_k)), with the grades equally common and θ_k ~ 
 from typing import Self
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, ConfigDict
-from scipy import optimize, special
 
 from spectgrade.model.calibration import Calibration
 from spectgrade.ordinal.decision import grade_interval
@@ -102,14 +102,14 @@ class Thresholds(BaseModel):
 
         def log_p(guess: np.ndarray) -> np.ndarray:
             odds = np.exp(guess[0]) * (scores[:, None] - ordered(guess[1:]))
-            return special.log_softmax(np.log(_between_cuts(odds)) + log_counts, axis=1)
+            return scipy.special.log_softmax(np.log(_between_cuts(odds)) + log_counts, axis=1)
 
         def cost(guess: np.ndarray) -> float:
             misfit = -(votes * log_p(guess)).sum()
             return misfit + (guess - mean) @ precision @ (guess - mean) / 2
 
-        best = optimize.minimize(cost, mean).x
-        slopes = optimize.approx_fprime(best, lambda guess: log_p(guess).ravel(), 1e-5)
+        best = scipy.optimize.minimize(cost, mean).x
+        slopes = scipy.optimize.approx_fprime(best, lambda guess: log_p(guess).ravel(), 1e-5)
         information = (slopes.T * np.exp(log_p(best)).ravel()) @ slopes
         sds = np.sqrt(np.linalg.inv(information + precision).diagonal()[1:])
         changes = {"places": ordered(best[1:]).tolist(), "sds": sds.tolist()}
@@ -128,5 +128,5 @@ class Thresholds(BaseModel):
 
 
 def _between_cuts(log_odds: np.ndarray) -> np.ndarray:
-    above = special.expit(np.minimum.accumulate(log_odds, axis=-1))
+    above = np.exp(-np.logaddexp(0, -np.minimum.accumulate(log_odds, axis=-1)))
     return -np.diff(above, axis=-1, prepend=1, append=0) + _LEAST_PROBABILITY

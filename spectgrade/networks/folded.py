@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import log_expit, log_softmax
 
 from spectgrade.config import Network
 from spectgrade.networks.constants import HOTTEST_SHARE, LEVEL_OFFSET, MIN_GAP, USUAL_LEVEL
@@ -42,9 +41,10 @@ class FoldedEnsemble:
 
     def log_probabilities(self, crop: np.ndarray) -> np.ndarray:
         margins = self._thresholds - self._scores(crop[None])
-        up_to, above = log_expit(margins), log_expit(-margins)
+        up_to, above = -np.logaddexp(0, -margins), -np.logaddexp(0, margins)
         inner = up_to[:, 1:] + above[:, :-1] + np.log(-np.expm1(-self._gaps))
-        return log_softmax(np.hstack([up_to[:, :1], inner, above[:, -1:]]).mean(axis=0))
+        mean = np.hstack([up_to[:, :1], inner, above[:, -1:]]).mean(axis=0)
+        return mean - np.logaddexp.reduce(mean)
 
     def severities(self, crops: np.ndarray) -> np.ndarray:
         """The networks' mean score of each crop."""

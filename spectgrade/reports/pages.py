@@ -3,13 +3,15 @@
 from base64 import b64encode
 from functools import cache
 from pathlib import Path
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from typing import TYPE_CHECKING
 
 from spectgrade.reports import wording
 from spectgrade.scale import Scale
 from spectgrade.storage.files import write_bytes
 from spectgrade.version import __version__
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
 def write_page(path: Path, template: str, **content: object) -> None:
@@ -25,7 +27,9 @@ def data_uri(content: bytes, media_type: str) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # Plain grading needs none.
+
     environment = Environment(
         loader=PackageLoader("spectgrade.reports"),
         autoescape=True,

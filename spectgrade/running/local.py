@@ -6,13 +6,15 @@ import os
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass
 from typing import Any
 
 import psutil
 from joblib import Parallel, cpu_count, delayed, parallel_config
+from joblib.externals import loky
 from threadpoolctl import threadpool_limits
 
 from spectgrade.errors import SpectgradeError, silence_libraries
@@ -23,6 +25,13 @@ _ROUND_PER_THREAD = 32
 _ROUND_PER_PROCESS = 256
 _SECONDS_WORTH_A_PROCESS = 1.5
 _BYTES_OF_A_PROCESS = 2**29
+# With more, the calling process is busy enough taking the results.
+_MOST_PROCESSES_WITH_THE_CALLER = 4
+_AHEAD_PER_HELPER = 4
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+
+_taken_jobs: list[Callable[[Any], Any]] = []
+"""In a helper, the one job that it was started for. It may hold a model, so it is sent once."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,10 @@ class Cost:
 def run(
     job: Callable[[Any], Any], items: Sequence[Any], cost: Cost, jobs: int | None
 ) -> Iterator[tuple[int, Any]]:
-    if (processes := process_count(len(items), cost, jobs)) > 1:
+    processes = process_count(len(items), cost, jobs)
+    if 1 < processes <= _MOST_PROCESSES_WITH_THE_CALLER and not (jobs or cost.long):
+        return _guarded(_with_helpers(job, items, processes - 1))
+    if processes > 1:
         with parallel_config(
             "loky",
             inner_max_num_threads=1,
@@ -50,10 +62,10 @@ def run(
             # Finished folds and tasks must not wait in a batch for its others.
             batch_size = 1 if cost.long else "auto"
             pool = Parallel(processes, return_as="generator_unordered", batch_size=batch_size)
-        return _in_rounds(pool, processes * _ROUND_PER_PROCESS, Parcel(job), items)
+        return _guarded(_in_rounds(pool, processes * _ROUND_PER_PROCESS, Parcel(job), items))
     threads = 1 if cost.long else min(jobs or cpu_count(), len(items))
     pool = Parallel(threads, backend="threading", return_as="generator_unordered")
-    return _in_rounds(pool, threads * _ROUND_PER_THREAD, job, items)
+    return _guarded(_in_rounds(pool, threads * _ROUND_PER_THREAD, job, items))
 
 
 def process_count(items: int, cost: Cost, jobs: int | None) -> int:
@@ -73,12 +85,51 @@ def process_count(items: int, cost: Cost, jobs: int | None) -> int:
 def _in_rounds(
     pool: Parallel, size: int, job: Callable[[Any], Any], items: Sequence[Any]
 ) -> Iterator[tuple[int, Any]]:
+    for start in range(0, len(items), size):
+        numbered = enumerate(items[start : start + size], start)
+        yield from pool(delayed(_with_index)(job, *one) for one in numbered)
+
+
+def _with_helpers(
+    job: Callable[[Any], Any], items: Sequence[Any], count: int
+) -> Iterator[tuple[int, Any]]:
+    """The calling process works too, so no time is lost while `count` others start."""
+    waiting = deque(enumerate(items))
+    start = {"initializer": _prepare_worker, "initargs": (os.getpid(), False), "env": _ONE_THREAD}
+    helpers = [loky.ProcessPoolExecutor(1, **start) for _ in range(count)]
+    given: dict[Future[tuple[int, Any]], loky.ProcessPoolExecutor] = {}
+    try:
+        packed = Parcel(job)  # Now, before this process's own work changes it.
+        handed_over = [helper.submit(_take_job, packed) for helper in helpers]
+        free = helpers * _AHEAD_PER_HELPER
+        while waiting or given:
+            while waiting and free:
+                given[free[-1].submit(_do_taken_job, *waiting.popleft())] = free[-1]
+                free.pop()
+            if waiting:
+                yield _with_index(job, *waiting.popleft())
+            for future in wait(given, 0 if waiting else None, FIRST_COMPLETED).done:
+                free.append(given.pop(future))
+                handed_over[helpers.index(free[-1])].result()  # Its failure would be the cause.
+                yield future.result()
+    finally:
+        for helper in helpers:
+            helper.shutdown(kill_workers=True)
+
+
+def _take_job(job: Callable[[Any], Any]) -> None:
+    _taken_jobs.append(job)
+
+
+def _do_taken_job(index: int, item: Any) -> tuple[int, Any]:
+    return _with_index(_taken_jobs[0], index, item)
+
+
+def _guarded(results: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
     try:
         # The items are the parallelism; BLAS threads inside them would only fight for the cores.
         with threadpool_limits(1, "blas"):
-            for start in range(0, len(items), size):
-                numbered = enumerate(items[start : start + size], start)
-                yield from pool(delayed(_with_index)(job, *one) for one in numbered)
+            yield from results
     except BrokenExecutor as error:
         raise SpectgradeError(
             "A worker process died, most likely for lack of memory. Free some, or lower --jobs, "

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage, sparse
 
 from spectgrade.geometry.shapes import FWHM_PER_SD, pose_matrix
-from spectgrade.simulation.anatomy import Phantom
 from spectgrade.simulation.cameras import BORE_MM, Camera
+from spectgrade.simulation.phantom import Phantom
 
 VIEWS = 60
 _ATTENUATION_PER_MM = 0.011

@@ -12,7 +12,7 @@ from spectgrade.running.local import Cost
 from spectgrade.running.runner import Runner
 from spectgrade.simulation.cameras import Camera
 from spectgrade.simulation.disease import draw_patients, further_readings
-from spectgrade.simulation.examination import visit
+from spectgrade.simulation.examination import Head, visit
 from spectgrade.storage.csv_output import write_csv
 from spectgrade.tasks import Progress, silent
 
@@ -32,16 +32,21 @@ def write_cohort(
     seed: int,
     *,
     cameras: Sequence[Camera] = (),
+    heads: Sequence[Head] = (),
     native: bool = False,
     readers: int = 1,
     progress: Progress = silent,
 ) -> None:
-    """One seed gives the same patients, whichever the cameras. With none, each gets their own."""
+    """One seed gives the same patients, whichever the cameras. With none, each gets their own.
+
+    The `heads` take turns. With none, all have the mean head.
+    """
     patients = draw_patients(per_grade, np.random.default_rng(seed))
 
     def write_scan(index: int) -> dict[str, object]:
         patient, rng = patients[index], np.random.default_rng([seed, index + 1])
-        camera, volume, pose = visit(patient, cameras, rng, native=native)
+        head = heads[index % len(heads)] if heads else None
+        camera, volume, pose = visit(patient, cameras, rng, native=native, head=head)
         name = _scan_name(seed, index)
         image = nifti_image(volume, Header(origin="simulated"), in_mni=not native)
         write_nifti(folder / f"scans/{name}.nii.gz", image)
@@ -58,6 +63,7 @@ def write_cohort(
             "worse_side": patient.worse_side,
             **pose.columns(),
             "pattern": patient.pattern,
+            **({"anatomy": head.name} if head and head.name else {}),
         }
 
     numbers, cost = range(len(patients)), Cost(seconds=0.2, in_this_process=True)

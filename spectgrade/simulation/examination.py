@@ -1,7 +1,8 @@
 """One patient's visit: lying in the camera, being scanned, and being aligned imperfectly."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,15 +10,34 @@ from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.geometry.volume import Volume
 from spectgrade.simulation.acquisition import acquire, scanner_grid
-from spectgrade.simulation.anatomy import paint_phantom
+from spectgrade.simulation.anatomy import Anatomy, mean_head
 from spectgrade.simulation.cameras import Camera, draw_camera
 from spectgrade.simulation.disease import Patient
+from spectgrade.simulation.ellipsoids import USUAL_SIZE, paint_ellipsoids
+from spectgrade.simulation.phantom import Phantom, paint_anatomy
 from spectgrade.simulation.reconstruction import reconstruct
 
 _MAX_TILT_DEGREES = 35
 _HEAD_CENTRE = (0, -14, 2)
 _SLAB_UNDER_MM = 150
 _BRAIN_ONLY_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a patient's uptake is drawn on."""
+
+    paint: Callable[[Patient, tuple[int, ...], np.ndarray, np.random.Generator], Phantom]
+    sizes: np.ndarray
+    name: str = ""
+    """Of the user's label map."""
+
+    @classmethod
+    def of(cls, anatomy: Anatomy) -> "Head":
+        return cls(partial(paint_anatomy, anatomy), anatomy.sizes, anatomy.name)
+
+
+ELLIPSOIDS = Head(paint_ellipsoids, np.full(3, USUAL_SIZE))
 
 
 @dataclass(frozen=True)
@@ -42,12 +62,17 @@ class Pose:
 
 
 def visit(
-    patient: Patient, cameras: Sequence[Camera], rng: np.random.Generator, *, native: bool
+    patient: Patient,
+    cameras: Sequence[Camera],
+    rng: np.random.Generator,
+    *,
+    native: bool,
+    head: Head | None = None,
 ) -> tuple[Camera, Volume, Pose]:
     """On one of `cameras`. With none, on a random one, whose scan may be masked to the brain."""
     camera = cameras[int(rng.integers(len(cameras)))] if cameras else draw_camera(rng)
     brain_only = not cameras and rng.random() < _BRAIN_ONLY_SHARE
-    return camera, *examine(patient, camera, rng, native=native, brain_only=brain_only)
+    return camera, *examine(patient, camera, rng, native=native, brain_only=brain_only, head=head)
 
 
 def examine(
@@ -57,11 +82,16 @@ def examine(
     *,
     native: bool,
     brain_only: bool = False,
+    head: Head | None = None,
 ) -> tuple[Volume, Pose]:
-    """A scan and its true pose. One generator state gives the same acquisition in both spaces."""
-    pose = _lie_down(camera, rng)
+    """A scan and its true pose. One generator state gives the same acquisition in both spaces.
+
+    Without a `head`, the patient has the mean head.
+    """
+    head = head or Head.of(mean_head())
+    pose = _lie_down(head, camera, rng)
     shape, affine = scanner_grid(camera)
-    phantom = paint_phantom(patient, shape, np.linalg.inv(pose.matrix) @ affine, rng)
+    phantom = head.paint(patient, shape, np.linalg.inv(pose.matrix) @ affine, rng)
     voxels = reconstruct(*acquire(phantom, camera, rng), camera)
     if brain_only and phantom.brain is not None:
         voxels *= phantom.brain > 0.3
@@ -76,13 +106,12 @@ def examine(
     return Volume(np.nan_to_num(aligned).round().astype(np.int16), MNI_AFFINE), residual
 
 
-def _lie_down(camera: Camera, rng: np.random.Generator) -> Pose:
+def _lie_down(head: Head, camera: Camera, rng: np.random.Generator) -> Pose:
     degrees = rng.normal(0, (9, 4, 5))
     if rng.random() < 0.15:  # A stiff or restless neck.
         degrees[rng.choice(3, p=(0.6, 0.15, 0.25))] = rng.uniform(-1, 1) * _MAX_TILT_DEGREES
     degrees = degrees.clip(-_MAX_TILT_DEGREES, _MAX_TILT_DEGREES)
-    # The MNI head is larger than most real ones.
-    stretch = rng.normal(0.93, 0.035) * rng.normal(1, 0.025, 3)
+    stretch = rng.normal(USUAL_SIZE, 0.035) * rng.normal(1, 0.025, 3) * (head.sizes / USUAL_SIZE)
     centre = pose_matrix(degrees=degrees, stretch=stretch)[:3, :3] @ _HEAD_CENTRE
     shift = rng.normal(0, (6, 7, 10)) - centre
     if camera.axial_mm < _SLAB_UNDER_MM:  # Whoever reconstructs a slab puts the striata in it.

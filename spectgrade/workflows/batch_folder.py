@@ -20,7 +20,7 @@ from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress
 from spectgrade.workflows import format_1_batch
 from spectgrade.workflows.judge import Judge
-from spectgrade.workflows.ledger import Ledger, Line
+from spectgrade.workflows.ledger import Ledger, Line, ledger_name
 from spectgrade.workflows.scan_outputs import Extras
 from spectgrade.workflows.scan_work import Finished, Job, ScanWork
 
@@ -29,11 +29,13 @@ log = logging.getLogger(__name__)
 
 def owned_entries(judge: Judge, extras: Extras) -> list[str]:
     worklist = ["index.html"] if extras.reports else []
-    return [f"{judge.table}.csv", "skipped.csv", _ledger_name(judge), *worklist, *extras.folders]
-
-
-def _ledger_name(judge: Judge) -> str:
-    return f".spectgrade-{judge.table}.jsonl"
+    return [
+        f"{judge.table}.csv",
+        "skipped.csv",
+        ledger_name(judge.table),
+        *worklist,
+        *extras.folders,
+    ]
 
 
 class BatchFolder:
@@ -55,7 +57,7 @@ class BatchFolder:
         stems = distinct_stems([job.file.name for job in jobs], kept_stems)
         jobs = [replace(job, stem=stems[job.file.name]) for job in jobs]
         self._output.begin(call, self._files(jobs, bool(skipped)))
-        ledger = Ledger(self._folder / _ledger_name(self._judge))
+        ledger = Ledger(self._folder / ledger_name(self._judge.table))
         for name in [name for name in earlier if name not in ledger.lines]:
             ledger.add(earlier[name])
         self._take_over_format_1_journal(ledger, jobs)
@@ -75,7 +77,7 @@ class BatchFolder:
 
     def earlier_lines(self) -> dict[str, Line]:
         judge = self._judge
-        lines = Ledger(self._folder / _ledger_name(judge)).lines
+        lines = Ledger(self._folder / ledger_name(judge.table)).lines
         if not lines and judge.manifest:
             entries = format_1_batch.finished_entries(self._folder, judge.manifest.scale)
             lines = {entry.result.scan: Line(entry) for entry in entries}
@@ -101,7 +103,7 @@ class BatchFolder:
             (self._folder / format_1_batch.JOURNAL_NAME).unlink()
 
     def _files(self, jobs: Sequence[Job], any_skipped: bool) -> list[str]:
-        files = [f"{self._judge.table}.csv", _ledger_name(self._judge)]
+        files = [f"{self._judge.table}.csv", ledger_name(self._judge.table)]
         if any_skipped:
             files.append("skipped.csv")
         if self._extras.reports:

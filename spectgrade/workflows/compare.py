@@ -31,6 +31,7 @@ from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, silent
 from spectgrade.training.fitting import fitting_cost
 from spectgrade.training.samples import Samples
+from spectgrade.workflows.earlier_runs import config_of, method_of, unfinished_release
 
 log = logging.getLogger(__name__)
 
@@ -85,6 +86,9 @@ def compare(
     """
     is_table = Path(data).is_file()
     plan = load_plan(config or ("classical" if is_table else "quick"), settings or {})
+    release = "" if overwrite else unfinished_release(out, "compare")
+    for name, method in plan.methods.items():
+        plan.methods[name] = config_of(release, method) if isinstance(method, Config) else method
     runner = Runner.checked(scheduler, jobs)
     own_device = device_here(device, runs_elsewhere=bool(scheduler))
     owned, inputs = (*_FILES, "tasks"), (data, labels, config)
@@ -93,7 +97,7 @@ def compare(
             material = _from_table(Path(data), scale, plan)
         else:
             source = LabelledFolder.open(data, labels, scale, convention, runner=runner.here)
-            material = _from_scans(source, plan, progress)
+            material = _from_scans(source, plan, method_of(release, Preprocessing()), progress)
         splits = folds_by_repeat(material, plan.design)
         tasks = [
             Task(name, method, repeat, fold, fold_of == fold, plan.design.seed, device)
@@ -152,11 +156,12 @@ def _from_table(path: Path, scale: str | Sequence[str] | None, plan: Plan) -> Ma
     return Material(table.scale, table.ranks, patients, table.features)
 
 
-def _from_scans(source: LabelledFolder, plan: Plan, progress: Progress) -> Material:
+def _from_scans(
+    source: LabelledFolder, plan: Plan, usual: Preprocessing, progress: Progress
+) -> Material:
+    """Without a network in the plan, the scans are measured by the `usual` method."""
     networks = [method for method in plan.methods.values() if isinstance(method, Config)]
-    first, *others = dict.fromkeys(
-        [method.preprocessing for method in networks] or [Preprocessing()]
-    )
+    first, *others = dict.fromkeys([method.preprocessing for method in networks] or [usual])
     cohort = source.load_usable(first, plan.design.folds, progress)
     samples = {first: Samples.of(cohort)}
     for settings in others:

@@ -11,6 +11,8 @@ from spectgrade.model.stored import StoredModel
 from spectgrade.running.runner import Runner
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent
+from spectgrade.workflows.earlier_folders import is_continued, model_to_go_on_with
+from spectgrade.workflows.judge import Judge
 from spectgrade.workflows.scan_batch import ScanBatch
 from spectgrade.workflows.scan_outputs import Extras
 
@@ -71,6 +73,8 @@ def grade(
     """
     if reports:
         check_method(saliency)
+    if out and is_continued(out, "grade", append=append, overwrite=overwrite):
+        model = model_to_go_on_with(model, out)
     stored = StoredModel(model, device, settings, runs_elsewhere=bool(scheduler))
     check_site(stored.manifest, site or "")
     for note in filter(None, [stored.manifest.chance_warning, *stored.operating_points]):
@@ -81,5 +85,11 @@ def grade(
     )
     extras = Extras(reports, save_aligned, saliency, show_names, pdf, dicom)
     return batch.run(
-        stored, out, extras, runner=runner, overwrite=overwrite, append=append, progress=progress
+        Judge(stored),
+        out,
+        extras,
+        runner=runner,
+        overwrite=overwrite,
+        append=append,
+        progress=progress,
     )

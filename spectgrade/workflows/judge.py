@@ -10,11 +10,13 @@ from spectgrade.storage.files import fingerprint
 
 
 class Judge:
-    def __init__(self, stored: StoredModel | None) -> None:
+    def __init__(self, stored: StoredModel | None, method: Preprocessing | None = None) -> None:
+        """Without a model, it measures by `method`, or else by the newest."""
         self.stored = stored
         self.manifest = stored.manifest if stored else None
-        self.method = stored.manifest.config.preprocessing if stored else Preprocessing()
-        self.fingerprint = ""
+        self.method = stored.manifest.config.preprocessing if stored else method or Preprocessing()
+        # Release 0.2.0 measured by one method only, and did not name it.
+        self.fingerprint: str = "" if self.method.regions == "following" else self.method.regions
         if self.manifest:
             grading = self.manifest.config.grading.model_dump(mode="json")
             self.fingerprint = fingerprint([self.manifest.fingerprint, grading])

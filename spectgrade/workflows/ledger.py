@@ -39,6 +39,15 @@ class Ledger:
         self.lines[result.scan] = line
 
 
+def ledger_name(table: str) -> str:
+    return f".spectgrade-{table}.jsonl"
+
+
+def first_line(folder: Path, table: str) -> Line | None:
+    """It tells what all of a folder's results were made with."""
+    return next(map(_line, Journal(folder / ledger_name(table)).entries()), None)
+
+
 def _line(stored: dict[str, Any]) -> Line:
     result = result_from_json(stored["entry"]["result"])
     entry = Entry(**stored.pop("entry") | {"result": result})

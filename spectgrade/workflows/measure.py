@@ -6,6 +6,8 @@ from spectgrade.model.results import ScanResult
 from spectgrade.running.runner import Runner
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent
+from spectgrade.workflows.earlier_folders import is_continued, method_to_go_on_with
+from spectgrade.workflows.judge import Judge
 from spectgrade.workflows.scan_batch import ScanBatch
 from spectgrade.workflows.scan_outputs import Extras
 
@@ -38,11 +40,14 @@ def measure(
     >>> result.status, result.sbr["putamen_left"] < result.sbr["putamen_right"]
     ('measured', True)
     """
+    judge = Judge(None)
+    if out and is_continued(out, "measure", append=append, overwrite=overwrite):
+        judge = Judge(None, method_to_go_on_with(out))
     runner = Runner.checked(scheduler, jobs)
     batch = ScanBatch.find(
         scans, ages=ages, convention=convention, alignment=alignment, nudges=nudges
     )
     extras = Extras(reports, save_aligned, "", show_names, pdf, dicom)
     return batch.run(
-        None, out, extras, runner=runner, overwrite=overwrite, append=append, progress=progress
+        judge, out, extras, runner=runner, overwrite=overwrite, append=append, progress=progress
     )

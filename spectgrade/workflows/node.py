@@ -12,7 +12,6 @@ import spectgrade.pacs.objects  # noqa: F401  (Slow to import, so not left to th
 from spectgrade.errors import SpectgradeError
 from spectgrade.measurement.quality import CUT_OFF
 from spectgrade.model.results import ScanResult
-from spectgrade.model.stored import StoredModel
 from spectgrade.pacs.outbox import Outbox
 from spectgrade.pacs.spool import Ready, Spool
 from spectgrade.readers.nifti_output import nifti_image, write_nifti
@@ -31,14 +30,14 @@ log = logging.getLogger(__name__)
 
 
 class Node:
-    def __init__(self, stored: StoredModel, out: Path, site: str | None, show_names: bool) -> None:
-        self._stored, self._out, self._site = stored, out, site
+    def __init__(self, judge: Judge, out: Path, site: str | None, show_names: bool) -> None:
+        self._judge, self._out, self._site = judge, out, site
         self._extras = Extras(reports=True, dicom=True, show_names=show_names)
         self._last_problem = ""
 
     def check_folder(self) -> None:
         """Whatever would fail every scan fails now."""
-        judge = Judge(self._stored)
+        judge = self._judge
         owned = owned_entries(judge, self._extras)
         output = OutputFolder(self._out, judge.command, owned, append=True)
         BatchFolder(output, judge, self._extras).earlier_lines()
@@ -55,7 +54,7 @@ class Node:
         with TemporaryDirectory() as folder:
             phantom, extras = Path(folder, "phantom.nii.gz"), Extras(reports=True, pdf=True)
             write_nifti(phantom, nifti_image(volume, Header(), in_mni=False))
-            ScanBatch.find(phantom).run(self._stored, Path(folder, "out"), extras)
+            ScanBatch.find(phantom).run(self._judge, Path(folder, "out"), extras)
 
     def attend(self, ready: Ready, spool: Spool, outbox: Outbox | None) -> None:
         name = ready.folder.name
@@ -88,7 +87,7 @@ class Node:
         # Named after the folder, so that a series keeps its row as it grows from one slice.
         first = batch.jobs[0]
         job = replace(first, file=replace(first.file, path=folder, series="")).renamed(folder.name)
-        return replace(batch, jobs=[job]).run(self._stored, self._out, self._extras, append=True)[0]
+        return replace(batch, jobs=[job]).run(self._judge, self._out, self._extras, append=True)[0]
 
     def _objects(self, name: str, result: ScanResult) -> dict[str, bytes]:
         """Named by their verdict, so that the PACS hears of a scan again only if that changes."""

@@ -27,6 +27,7 @@ from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.pairing import pairing_features, scan_graph
 from spectgrade.training.samples import Samples
+from spectgrade.workflows.earlier_runs import config_of, unfinished_release
 
 _OUTPUTS = ("synthetic", "labels.csv", "graph.png")
 _COLUMNS = ("filename", "grade", "origin", "parent_a", "parent_b", "delta", "parent_b_mirrored")
@@ -70,7 +71,8 @@ def resample(
     ([12, 5, 5, 6], [0, 7, 7, 6])
     """
     check_seed(seed)
-    config = load_config("default", settings)
+    release = "" if overwrite else unfinished_release(out, "resample")
+    config = config_of(release, load_config("default", settings))
     if config.rebalancing.method != "ogo-sp":
         raise SpectgradeError("resample needs rebalancing.method to be ogo-sp.")
     frontier = frontier_distribution(config.rebalancing.frontier, config.rebalancing.quantiles)

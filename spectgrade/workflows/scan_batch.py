@@ -75,7 +75,7 @@ class ScanBatch:
 
     def run(
         self,
-        stored: StoredModel | None,
+        judge: Judge,
         out: StrPath | None,
         extras: Extras,
         *,
@@ -84,8 +84,7 @@ class ScanBatch:
         append: bool = False,
         progress: Progress = silent,
     ) -> list[ScanResult]:
-        """Without a model, the scans are only measured."""
-        judge, runner = Judge(stored), runner or Runner()
+        stored, runner = judge.stored, runner or Runner()
         if out is None:
             if extras.folders or append:
                 raise SpectgradeError(

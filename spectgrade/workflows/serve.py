@@ -19,6 +19,8 @@ from spectgrade.pacs.outbox import Outbox
 from spectgrade.pacs.receiver import Receiver
 from spectgrade.pacs.spool import Spool
 from spectgrade.storage.files import StrPath, cannot_write
+from spectgrade.workflows.earlier_folders import model_to_go_on_with
+from spectgrade.workflows.judge import Judge
 from spectgrade.workflows.node import Node
 
 log = logging.getLogger(__name__)
@@ -73,11 +75,11 @@ def serve(
         raise SpectgradeError("--host is empty. To listen on every interface, give 0.0.0.0.")
     title, tls = checked_title(ae_title, "--ae-title"), Tls.load(tls_cert, tls_key, tls_ca)
     destination = None if send is None else Destination.parse(send)
-    stored = StoredModel(model, "auto")
+    stored = StoredModel(model_to_go_on_with(model, out), "auto")
     check_site(stored.manifest, site or "")
     if stored.manifest.chance_warning:
         log.warning(stored.manifest.chance_warning)
-    node, folder = Node(stored, Path(out), site, show_names), Path(out, "spool")
+    node, folder = Node(Judge(stored), Path(out), site, show_names), Path(out, "spool")
     with ExitStack() as stack:
         stack.enter_context(_without_quoted_values())
         receiver = Receiver((host, port), title, allowed, tls)

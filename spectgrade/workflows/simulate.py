@@ -5,9 +5,12 @@ from pathlib import Path
 from spectgrade.errors import SpectgradeError
 from spectgrade.simulation.cohort_files import cohort_files, write_cohort
 from spectgrade.simulation.disease import published_mix
+from spectgrade.simulation.examination import ELLIPSOIDS, Head
+from spectgrade.simulation.label_maps import read_anatomies
 from spectgrade.storage.files import StrPath
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
+from spectgrade.workflows.earlier_runs import unfinished_release
 
 _MOST_READERS = 20
 
@@ -19,6 +22,8 @@ def simulate(
     seed: int = 0,
     native: bool = False,
     readers: int = 1,
+    anatomies: StrPath | None = None,
+    ellipsoids: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Path:
@@ -28,6 +33,9 @@ def simulate(
         scans: How many scans in all, in the mix 314/42/52/100; or a count for each grade.
         native: Leave the scans as the camera reconstructed them, instead of on the MNI grid.
         readers: With more than one, each gets a column, and `grade` is their median.
+        anatomies: A folder of label maps with FreeSurfer's numbers, to draw the heads from. By
+            default every patient has the mean head, warped.
+        ellipsoids: Draw the heads of release 0.2.0, so that a seed gives the scans that it gave.
 
     >>> folder = spectgrade.simulate("two-scans", scans=[1, 0, 0, 1], seed=5)
     >>> sorted(path.name for path in folder.glob("scans/*"))
@@ -39,10 +47,23 @@ def simulate(
         raise SpectgradeError(f"--scans must be 1 or more, or four counts; found {scans}.")
     if not 1 <= readers <= _MOST_READERS:
         raise SpectgradeError(f"--readers must be from 1 to {_MOST_READERS}; found {readers}.")
-    with OutputFolder(out, "simulate", ("scans", "labels.csv"), overwrite=overwrite) as folder:
+    if anatomies and ellipsoids:
+        raise SpectgradeError("Give --anatomies or --ellipsoids, not both.")
+    ellipsoids |= not overwrite and bool(unfinished_release(out, "simulate"))
+    owned = ("scans", "labels.csv")
+    with OutputFolder(out, "simulate", owned, overwrite=overwrite, inputs=[anatomies]) as folder:
+        heads = [ELLIPSOIDS] if ellipsoids else []
+        if anatomies:
+            heads = list(map(Head.of, read_anatomies(Path(anatomies), sum(per_grade), progress)))
         folder.begin([per_grade, seed, native], cohort_files(sum(per_grade), seed))
         write_cohort(
-            folder.path, per_grade, seed, native=native, readers=readers, progress=progress
+            folder.path,
+            per_grade,
+            seed,
+            heads=heads,
+            native=native,
+            readers=readers,
+            progress=progress,
         )
         folder.finish()
     return folder.path

@@ -20,7 +20,7 @@ from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.cross_validation import CrossValidation
-from spectgrade.workflows import format_1_runs
+from spectgrade.workflows import earlier_runs
 from spectgrade.workflows.training_report import REPORT_FILES, report_training
 
 log = logging.getLogger(__name__)
@@ -71,8 +71,10 @@ def train(
         settings = {**(settings or {}), "training.seed": seed}
     recipe, runner = load_config(config, settings), Runner.checked(scheduler, jobs)
     own_device = device_here(device, runs_elsewhere=bool(scheduler))
-    if from_format_1 := not overwrite and format_1_runs.is_unfinished(out):
-        recipe = format_1_runs.with_its_defaults(recipe, out)
+    release = "" if overwrite else earlier_runs.unfinished_release(out, "train")
+    recipe = earlier_runs.config_of(release, recipe)
+    if from_format_1 := release == "0.1.0":
+        recipe = earlier_runs.with_format_1_defaults(recipe, out)
     steering = Steering.read(alignment, nudges)
     source = LabelledFolder.open(data, labels, scale, convention, steering, runner.here)
     # Settings that only their users can judge are tried now, not after the scans are read.
@@ -86,7 +88,7 @@ def train(
         run = CrossValidation(cohort, fold_of, recipe, folder.path, device)
         stored = recipe.model_dump(mode="json")
         files = [MANIFEST_NAME, "config.toml", *run.files(), *REPORT_FILES]
-        called = format_1_runs.as_it_was_stored(recipe) if from_format_1 else stored
+        called = earlier_runs.as_format_1_stored_it(recipe) if from_format_1 else stored
         folder.begin([cohort.fingerprint, cohort.scale.names, called], files)
 
         write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())

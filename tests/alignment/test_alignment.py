@@ -5,11 +5,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 from scipy import ndimage
-from sklearn.linear_model import LinearRegression
+from scipy.spatial.transform import Rotation
 
-from spectgrade.alignment.aligned_volume import lay_at
+from spectgrade.alignment.aligned_volume import AlignedVolume
 from spectgrade.alignment.record import Guidance, striatal_distance_mm
-from spectgrade.alignment.templates import following_template, head_template, striatum_template
 from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.geometry.volume import Volume, sample, smoothed
@@ -20,15 +19,26 @@ from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
 from tests.dicom_files import write_multiframe, write_slices
-from tests.helpers import measure, read, scans_of
+from tests.helpers import head_for, left_lesion_on, measure, read, scans_of
 
 # Simulated nuclei lie a few millimetres from where the true pose has them.
 NEAR_MM = 4.5
 
 
 @pytest.fixture(params=REGIONS)
-def align(request):
-    return lambda volume: REGIONS[request.param].align(standardise(volume)[0], Guidance())
+def method(request):
+    return request.param
+
+
+@pytest.fixture
+def align(method):
+    return lambda volume: REGIONS[method]().align(standardise(volume)[0], Guidance())
+
+
+@pytest.fixture
+def lesion(method):
+    """On the kind of head that the method was made for."""
+    return left_lesion_on(head_for(method))
 
 
 def assert_left_lesion(volume):
@@ -36,17 +46,11 @@ def assert_left_lesion(volume):
     assert ratios["putamen_left"] < 0.6 * ratios["putamen_right"]
 
 
-@pytest.mark.parametrize("template", [head_template, striatum_template, following_template])
-def test_templates_are_symmetric(template):
-    picture = template().picture(template().usual_weights)
-    assert np.allclose(picture, picture[::-1], atol=1e-5)
-
-
 @pytest.mark.parametrize("grade", range(4))
-def test_native_scans_of_every_grade_and_site(align, grade):
+def test_native_scans_of_every_grade_and_site(align, method, grade):
     rng = np.random.default_rng(grade)
     (patient,) = draw_patients(np.eye(4, dtype=int)[grade], rng)
-    scan, pose = examine(patient, NAMED_CAMERAS[grade], rng, native=True)
+    scan, pose = examine(patient, NAMED_CAMERAS[grade], rng, native=True, head=head_for(method))
     found = align(replace(scan, voxels=scan.voxels.astype(np.float32))).pose
     assert striatal_distance_mm(found, pose.matrix) < NEAR_MM
 
@@ -80,8 +84,8 @@ def test_a_left_lesion_stays_left_through_dicom(left_lesion, tmp_path):
     assert_left_lesion(read(write_slices(tmp_path / "slices", scan)))
 
 
-def test_an_oblique_affine_and_a_body_in_view(align, left_lesion):
-    scan, pose = left_lesion
+def test_an_oblique_affine_and_a_body_in_view(align, lesion):
+    scan, pose = lesion
     body = np.repeat(scan.voxels[..., :1], 70, axis=2)
     voxels = np.pad(np.concatenate([body, scan.voxels], axis=2), ((30, 10), (5, 20), (0, 0)))
     oblique = pose_matrix((300, -200, 900), (8, -5, 10))
@@ -89,8 +93,8 @@ def test_an_oblique_affine_and_a_body_in_view(align, left_lesion):
     assert striatal_distance_mm(align(volume).pose, oblique @ pose) < NEAR_MM
 
 
-def test_a_scan_on_the_grid_is_moved_only_if_it_is_off(align, left_lesion):
-    scan, pose = left_lesion
+def test_a_scan_on_the_grid_is_moved_only_if_it_is_off(align, lesion):
+    scan, pose = lesion
     for off, moved in (
         (pose_matrix((1, -1, 1)), False),
         (pose_matrix((0, 8, -4)), True),
@@ -100,26 +104,6 @@ def test_a_scan_on_the_grid_is_moved_only_if_it_is_off(align, left_lesion):
         alignment = align(Volume(resample_to_mni(scan, pose @ off), MNI_AFFINE))
         assert alignment.moved == moved
         assert striatal_distance_mm(off @ alignment.pose, np.eye(4)) < NEAR_MM
-
-
-def test_drift_recovers_a_known_shift_whatever_is_out_of_view():
-    template, shift = striatum_template(), np.array([1.5, -2, 1])
-    picture = 3 * template.picture(template.usual_weights) + 1
-    for voxels in (picture, picture[..., :-5]):
-        view = Volume(voxels, pose_matrix(shift) @ template.affine)
-        assert template.drift(view, np.eye(3)[..., None])[1] == pytest.approx(shift, abs=0.3)
-
-
-def test_the_template_fit_is_non_negative_least_squares():
-    template = head_template()
-    noise = np.random.default_rng(0).normal(0, 0.1, template.mask.shape)
-    voxels = template.picture(template.usual_weights * [1, 1, 1, -3, 1, 1, 1]) + noise
-    padded = Volume(np.pad(voxels, 1), template.affine @ pose_matrix((-1, -1, -1)))
-    design, values = template.parts[:, template.mask].T.astype(float), voxels[template.mask]
-    reference = LinearRegression(positive=True).fit(design, values)
-    fit = template.fit(padded, np.eye(4))
-    assert fit.weights == pytest.approx(reference.coef_, abs=1e-4)
-    assert fit.explained == pytest.approx(reference.score(design, values))
 
 
 def test_smoothing_is_gaussian_in_millimetres():
@@ -140,6 +124,12 @@ def test_spms_bounding_box_with_nans_gives_the_same_ratios(cohort):
 
 
 def test_the_whole_volume_holds_what_its_boxes_do(left_lesion):
-    aligned = lay_at(*left_lesion)
+    aligned = AlignedVolume.of(*left_lesion)
     box = aligned.box((20, 40, 25), (51, 40, 30))
     np.testing.assert_allclose(aligned.whole()[20:71, 40:80, 25:55], box, rtol=1e-4)
+
+
+@pytest.mark.parametrize("degrees", np.random.default_rng(0).uniform(-180, 180, (4, 3)))
+def test_a_pose_turns_as_scipy_does(degrees):
+    expected = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+    assert np.allclose(pose_matrix(degrees=degrees)[:3, :3], expected)

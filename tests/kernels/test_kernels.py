@@ -10,6 +10,7 @@ from scipy import ndimage, optimize
 
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.kernels import library
+from spectgrade.kernels.blobs import largest_blob
 from spectgrade.kernels.filtering import shrink, smooth
 from spectgrade.kernels.intensities import divide_by_peak, find_extremes, mark_gaps
 from spectgrade.kernels.least_squares import LeastSquares, Prior
@@ -151,6 +152,15 @@ def test_gaps_are_scipys_opening_of_the_zeros(rng, shape):
     voxels, cube = volume(rng, shape) * (rng.random(shape) < 0.07), np.ones((3, 3, 3))
     gaps = ndimage.binary_dilation(ndimage.binary_erosion(voxels == 0, cube, border_value=1), cube)
     np.testing.assert_array_equal(mark_gaps(voxels), np.where(gaps, np.nan, voxels))
+
+
+@given(generators, shapes)
+def test_the_largest_blob_is_scipys(rng, shape):
+    mask = rng.random(shape) < 0.3
+    blobs, _ = ndimage.label(mask)
+    found, sizes = largest_blob(mask), np.bincount(blobs.ravel(), mask.ravel())
+    assert found.sum() == sizes.max()
+    assert len(set(blobs[found]) - {0}) == mask.any()
 
 
 def test_arrays_of_the_wrong_shape_never_reach_the_c_code():

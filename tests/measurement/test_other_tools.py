@@ -11,7 +11,7 @@ from tests.helpers import on_grid
 
 def ratios(uptake):
     aligned = on_grid(uptake)
-    return other_ratios(aligned, np.eye(4), REGIONS["fixed"].means(aligned, {}, 1), 1)
+    return other_ratios(aligned, np.eye(4), REGIONS["fixed"]().means(aligned, {}, 1), 1)
 
 
 @pytest.mark.parametrize("blur_voxels", [1, 2])

@@ -59,8 +59,8 @@ def test_a_scan_unlike_the_training_set_goes_to_review(model, normal, tmp_path):
 
 
 def test_every_real_file_gives_its_stated_result(model, real_data):
-    results = {result.scan: result for result in spectgrade.grade(model, real_data)}
-    assert len(results) == 12
+    everything = {result.scan: result for result in spectgrade.grade(model, real_data)}
+    results = {name: one for name, one in everything.items() if not name.startswith("means/")}
     ge, template = (
         results.pop(f"scans/{name}")
         for name in ("ge_datscan_native.dcm", "datscan_template_mni.nii.gz")

@@ -116,8 +116,8 @@ def test_any_failure_refuses_that_scan_alone(model, cohort, tmp_path, monkeypatc
 def test_resample_and_the_training_report_register_each_scan_once(tmp_path, monkeypatch):
     data = spectgrade.simulate(tmp_path / "data", scans=[3, 2, 0, 0], native=True)
     monkeypatch.setenv("SPECTGRADE_CACHE", "off")
-    calls, find = [], route.find_alignment
-    monkeypatch.setattr(route, "find_alignment", lambda scan: calls.append(1) or find(scan))
+    calls, find = [], route._find
+    monkeypatch.setattr(route, "_find", lambda *given: calls.append(1) or find(*given))
     spectgrade.resample(data, tmp_path / "resampled", scale="a,b")
     assert len(calls) == 5
     spectgrade.train(data, tmp_path / "model", scale="a,b", settings=TINY)

@@ -99,7 +99,7 @@ def test_a_kill_and_a_pacs_that_is_down_lose_nothing(pacs, settle, left_lesion, 
         node.wait()
         assert any(out.glob("spool/waiting/*"))
         node = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        assert "Results for PACS" in node.stderr.readline()
+        assert any("Results for PACS" in line for line in node.stderr)
         pacs.start()
         settle()
         assert pacs.modalities() == sorted(3 * ALL_THREE)

@@ -70,19 +70,21 @@ def test_builtin_1_is_the_released_bundled_model(scans, tmp_path):
     assert_same_table(tmp_path / "out/grades.csv", "builtin.csv")
 
 
-def test_a_results_folder_goes_on_with_its_bundled_model(stored, scans):
+def test_a_results_folder_goes_on_with_its_bundled_model(stored, scans, caplog):
     earlier = read_rows(stored / "results/grades.csv")
     assert [row["scan"] for row in earlier] == list(FIRST)
     spectgrade.grade("builtin", scans, stored / "results", append=True)
     assert_same_table(stored / "results/grades.csv", "builtin.csv")
     rows = read_rows(stored / "results/grades.csv")
     assert all(any(one.items() <= row.items() for row in rows) for one in earlier)
+    assert "To move to the newest" in caplog.text
 
 
-def test_a_folder_of_measures_goes_on_with_its_method(stored, scans):
+def test_a_folder_of_measures_goes_on_with_its_method(stored, scans, caplog):
     for some in (scans / "slab.nii", scans):
         spectgrade.measure(some, stored / "measures", append=True)
     assert_same_table(stored / "measures/measures.csv", "measures.csv")
+    assert "To move to the newest" in caplog.text
 
 
 def test_a_node_finishes_what_its_spool_holds(stored, tmp_path):
@@ -110,7 +112,7 @@ def test_a_node_finishes_what_its_spool_holds(stored, tmp_path):
 def test_a_released_seed_gives_the_same_scans(space, tmp_path):
     released = json.loads((HERE / "seed-7.json").read_text())[space]
     options = {"scans": [1, 0, 0, 1], "seed": 7, "native": space == "native"}
-    folder = spectgrade.simulate(tmp_path, **options)
+    folder = spectgrade.simulate(tmp_path, **options, ellipsoids=True)
     lines = (folder / "labels.csv").read_text(encoding="utf-8").splitlines()
     assert all(map(str.startswith, lines, released["labels"]))
     for path, expected in zip(sorted(folder.glob("scans/*")), released["moments"], strict=True):

@@ -52,6 +52,37 @@ def test_how_many_processes_start(monkeypatch, cores, items, cost, expected):
     assert local.process_count(items, cost, None) == expected
 
 
+@pytest.fixture
+def one_helper(monkeypatch):
+    monkeypatch.setattr(local, "process_count", lambda *_: 2)
+
+
+@pytest.mark.usefixtures("one_helper")
+def test_the_calling_process_shares_the_work_with_its_helper():
+    results = Runner().map(lambda n: (n, os.getpid()), range(50), Cost(0), "", silent)
+    numbers, workers = zip(*results, strict=True)
+    assert numbers == tuple(range(50))
+    (helper,) = set(workers) - {os.getpid()}
+    assert os.getpid() in workers
+    assert not psutil.pid_exists(helper)
+
+
+@pytest.mark.usefixtures("one_helper")
+def test_a_helpers_error_or_death_reaches_the_caller():
+    caller = os.getpid()
+
+    def in_the_helper(fault):
+        def job(_):
+            return os.getpid() == caller or fault()
+
+        return list(Runner().map(job, range(9), Cost(0), "", silent))
+
+    with pytest.raises(ZeroDivisionError):
+        in_the_helper(lambda: 1 / 0)
+    with pytest.raises(SpectgradeError, match="worker process died"):
+        in_the_helper(lambda: os._exit(1))
+
+
 def test_a_dead_worker_is_a_clear_error():
     with pytest.raises(SpectgradeError, match="worker process died"):
         list(Runner(jobs=2).map(os._exit, [1, 1], Cost(0), "", silent))

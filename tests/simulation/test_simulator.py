@@ -9,10 +9,10 @@ import spectgrade
 from spectgrade.geometry.atlas import reference_region
 from spectgrade.geometry.mni import resample_to_mni
 from spectgrade.simulation.acquisition import acquire, scanner_grid
-from spectgrade.simulation.anatomy import Phantom
 from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients, published_mix
 from spectgrade.simulation.examination import examine
+from spectgrade.simulation.phantom import Phantom
 from spectgrade.simulation.reconstruction import reconstruct
 from tests.helpers import fixed_binding_ratios, read_rows
 

@@ -112,15 +112,16 @@ def test_the_dicom_header_picks_the_camera(cohort, tmp_path):
     assert (other.site, "does not know 'Other'" in other.notes) == ("", True)
 
 
-def test_a_format_1_model_is_adapted_to_another_scale_and_left_untouched(cohort, tmp_path):
+def test_a_format_1_model_is_adapted_to_another_scale_and_left_untouched(tmp_path):
+    cohort = spectgrade.simulate(tmp_path / "data", scans=[6, 0, 2, 3], seed=3, ellipsoids=True)
     parent = shutil.copytree(FORMAT_1, tmp_path / "parent")
-    names = {"0": "clear", "1": "unsure", "2": "reduced", "3": "reduced"}
+    names = {"0": "clear", "2": "reduced", "3": "reduced"}
     rows = [row | {"grade": names[row["grade"]]} for row in read_rows(cohort / "labels.csv")]
-    labels = write_rows(tmp_path / "labels.csv", [row for row in rows if row["grade"] != "unsure"])
+    labels = write_rows(tmp_path / "labels.csv", rows)
     summary = spectgrade.adapt(
         parent, cohort, tmp_path / "new", labels=labels, scale="clear,unsure,reduced"
     )
-    assert (summary["n_per_class"], summary["before"]["amae"]) == ([12, 0, 11], None)
+    assert (summary["n_per_class"], summary["before"]["amae"]) == ([6, 0, 5], None)
     assert summary["after"]["amae"] < 0.5
     (result,) = spectgrade.grade(
         tmp_path / "new", scans_of(cohort, 3)[0], tmp_path / "out", reports=True

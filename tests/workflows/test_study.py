@@ -20,6 +20,7 @@ from spectgrade.model.manifest import read_manifest
 from spectgrade.scale import Scale
 from spectgrade.training.samples import Samples
 from tests.helpers import TINY, read_rows, write_rows
+from tests.release.released_scans import SCANS
 
 
 def grader(true, noise, rng, suffix=""):
@@ -162,8 +163,8 @@ def test_the_operating_point_comes_from_the_models_own_scans(model, cohort):
         spectgrade.Model.load("builtin", settings=settings)
 
 
-def test_a_format_1_model_takes_its_operating_point_from_its_evaluation(model, cohort, tmp_path):
+def test_a_format_1_model_takes_its_operating_point_from_its_evaluation(model, tmp_path):
     old = shutil.copytree(Path(__file__).parents[1] / "release/format-1", tmp_path / "old")
     shutil.copytree(model / "evaluation", old / "evaluation", dirs_exist_ok=True)
     loaded = spectgrade.Model.load(old, settings={"grading.rule": "sensitivity"})
-    assert "from 16 out-of-fold" in loaded.grade(next(cohort.glob("scans/*"))).notes
+    assert "from 16 out-of-fold" in loaded.grade(SCANS / "in-mni.nii.gz").notes

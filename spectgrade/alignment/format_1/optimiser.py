@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
-from spectgrade.alignment.weighted_parts import Template
+from spectgrade.alignment.format_2.weighted_parts import Template
 from spectgrade.geometry.shapes import Triple, pose_matrix
 from spectgrade.geometry.volume import Volume
 

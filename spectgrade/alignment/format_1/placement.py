@@ -4,8 +4,12 @@ from functools import cache
 
 import numpy as np
 
-from spectgrade.alignment.smoothing import SmoothedScan
-from spectgrade.alignment.templates import HEAD_CENTRE, rough_head_template, striatum_template
+from spectgrade.alignment.format_2.smoothing import SmoothedScan
+from spectgrade.alignment.format_2.templates import (
+    HEAD_CENTRE,
+    rough_head_template,
+    striatum_template,
+)
 
 _LEAST_HEAD_FIT = 0.8
 _MAX_SHIFT_MM = 5

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from spectgrade.alignment.format_1.optimiser import Search, improve_pose
-from spectgrade.alignment.smoothing import SmoothedScan
-from spectgrade.alignment.templates import (
+from spectgrade.alignment.format_2.sampling import smoothed
+from spectgrade.alignment.format_2.smoothing import SmoothedScan
+from spectgrade.alignment.format_2.templates import (
     HEAD_CENTRE,
     STRIATUM_CENTRE,
     about_head,
@@ -19,10 +20,10 @@ from spectgrade.alignment.templates import (
     rough_head_template,
     striatum_template,
 )
-from spectgrade.alignment.weighted_parts import Template
+from spectgrade.alignment.format_2.weighted_parts import Template
 from spectgrade.errors import ScanError
 from spectgrade.geometry.shapes import pose_matrix, pose_sizes, turn_degrees
-from spectgrade.geometry.volume import Volume, smoothed
+from spectgrade.geometry.volume import Volume
 
 _USUAL_SIZE = 0.93
 _SMALL_SIZE = 0.87

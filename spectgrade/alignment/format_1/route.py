@@ -5,14 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from spectgrade.alignment import route
-from spectgrade.alignment.aligned_volume import AlignedVolume
 from spectgrade.alignment.format_1.placement import looks_in_place
-from spectgrade.alignment.gaps import mark_gaps, without_fading_slices
+from spectgrade.alignment.format_2 import route
+from spectgrade.alignment.format_2.sampling import AlignedVolume
+from spectgrade.alignment.format_2.smoothing import SmoothedScan
+from spectgrade.alignment.format_2.templates import head_template
+from spectgrade.alignment.gaps import without_fading_slices
 from spectgrade.alignment.record import Alignment, Guidance, striatal_distance_mm
-from spectgrade.alignment.smoothing import SmoothedScan
-from spectgrade.alignment.templates import head_template, striatal_zone
-from spectgrade.geometry.atlas import reference_region, reference_voxels
+from spectgrade.geometry.atlas import reference_region, reference_voxels, striatal_zone
 from spectgrade.geometry.mni import (
     MNI_AFFINE,
     MNI_SHAPE,
@@ -22,6 +22,7 @@ from spectgrade.geometry.mni import (
     values_at,
 )
 from spectgrade.geometry.volume import Volume, coarsened, upside_down
+from spectgrade.kernels.intensities import mark_gaps
 
 _WORKING_MM = 4
 # Below this, a second interpolation would cost more than the correction gains.
@@ -37,8 +38,9 @@ def align(scan: Volume, guidance: Guidance) -> Alignment:
 
 
 def _find_alignment(scan: Volume) -> Alignment:
-    given = _as_it_lies(scan)
-    if given and looks_in_place(given.smooth):
+    as_it_lies = _as_it_lies(scan)
+    given = _alignment(as_it_lies, np.eye(4), np.eye(4), moved=False) if as_it_lies else None
+    if given and as_it_lies and looks_in_place(as_it_lies):
         return given
     # This registration knows neither an upside-down head nor one without its vertex.
     checked = replace(route.find_alignment(scan), shifts={})
@@ -55,25 +57,27 @@ def _find_alignment(scan: Volume) -> Alignment:
     return replace(found, open_top=checked.open_top)
 
 
-def _as_it_lies(scan: Volume) -> Alignment | None:
+def _as_it_lies(scan: Volume) -> SmoothedScan | None:
     if not claims_mni(scan):
         return None
     level = float(values_at(_on_mni_grid(scan, np.eye(4)), reference_voxels().indices).mean())
     if not level > 0:
         return None
-    smooth = SmoothedScan(_working_copy(scan), level)
-    return Alignment(np.eye(4), np.eye(4), False, smooth, _head_fit(smooth, np.eye(4)))
+    return SmoothedScan(_working_copy(scan), level)
 
 
 def _register(scan: Volume) -> Alignment:
     from spectgrade.alignment.format_1.registration import find_pose  # SimpleITK is slow to import.
 
     pose, head_pose, smooth = find_pose(_working_copy(scan))
-    return Alignment(pose, head_pose, True, smooth, _head_fit(smooth, head_pose))
+    return _alignment(smooth, pose, head_pose, moved=True)
 
 
-def _head_fit(smooth: SmoothedScan, pose: np.ndarray) -> float:
-    return head_template(scalp_optional=True).fit(smooth.head, pose).explained
+def _alignment(
+    smooth: SmoothedScan, pose: np.ndarray, head_pose: np.ndarray, *, moved: bool
+) -> Alignment:
+    fit = head_template(scalp_optional=True).fit(smooth.head, head_pose).explained
+    return Alignment(pose, head_pose, moved, smooth.striatum, smooth.level, fit)
 
 
 def lay_at(scan: Volume, pose: np.ndarray) -> AlignedVolume:

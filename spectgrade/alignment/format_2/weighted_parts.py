@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize
 
-from spectgrade.geometry.volume import Volume, sample_points
+from spectgrade.alignment.format_2.sampling import sample_points
+from spectgrade.geometry.volume import Volume
 
 _LEAST_SEEN = 0.2
 # Keeps the fit solvable when a part is out of view.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from spectgrade.alignment.weighted_parts import Template
+from spectgrade.alignment.format_2.weighted_parts import Template
 
 _LEAST_SEEN = 0.15
 # Keeps the fit solvable when a part is out of view.

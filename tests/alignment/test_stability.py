@@ -10,18 +10,21 @@ import spectgrade
 from spectgrade import SpectgradeError
 from spectgrade.alignment.record import striatal_distance_mm
 from spectgrade.geometry.mni import MNI_AFFINE, mni_coordinates, resample_to_mni
-from spectgrade.geometry.shapes import FLIP_Z, pose_matrix
+from spectgrade.geometry.shapes import FLIP_Z, pose_matrix, pose_sizes
 from spectgrade.geometry.volume import Volume
+from spectgrade.measurement.methods import REGIONS
 from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
-from spectgrade.simulation.examination import examine
-from tests.helpers import complaints, measure, ratios_of, read, save
+from spectgrade.simulation.examination import ELLIPSOIDS, examine
+from tests.helpers import complaints, left_lesion_on, measure, ratios_of, read, save
 
 
 @pytest.fixture(params=["simulated", "real"])
 def head(request, left_lesion):
     if request.param == "simulated":
         return left_lesion[0]
+    if request.param == "ellipsoids":
+        return left_lesion_on(ELLIPSOIDS)[0]
     return read(request.getfixturevalue("real_data") / "scans/ge_datscan_native.dcm")
 
 
@@ -42,7 +45,8 @@ def test_a_shift_moves_no_ratio(head, shift_mm):
     assert ratios_of(measure(replace(head, voxels=voxels))) == expected
 
 
-@pytest.mark.parametrize("regions", ["following", "fixed"])
+@pytest.mark.parametrize("regions", REGIONS)
+@pytest.mark.parametrize("head", ["real", "ellipsoids"], indirect=True)
 def test_an_upside_down_volume_is_turned_over_and_named(head, regions):
     turned = measure(replace(head, affine=FLIP_Z @ head.affine), regions=regions)
     assert ratios_of(turned) == pytest.approx(ratios_of(measure(head, regions=regions)), abs=0.02)
@@ -64,12 +68,16 @@ def test_a_head_cut_through_the_striatum_is_called_cut_off(in_mni):
     )
 
 
-def test_a_scan_masked_to_the_brain_is_aligned():
+@pytest.mark.parametrize("native", [True, False])
+def test_a_scan_masked_to_the_brain_is_aligned(native):
+    """Resampling to the MNI grid softens the mask's edge, which must not pass for a scalp's."""
     rng = np.random.default_rng(2)
     (patient,) = draw_patients([0, 0, 1, 0], rng)
-    volume, pose = examine(patient, NAMED_CAMERAS[0], rng, native=True, brain_only=True)
-    scan = measure(volume)
-    assert striatal_distance_mm(scan.pose, pose.matrix) < 4
+    volume, pose = examine(patient, NAMED_CAMERAS[0], rng, native=native, brain_only=True)
+    elsewhere = pose_matrix((100, 100, 100))
+    scan = measure(replace(volume, affine=elsewhere @ volume.affine))
+    assert striatal_distance_mm(scan.pose, elsewhere @ pose.matrix) < 4
+    assert pose_sizes(scan.pose) == pytest.approx(pose.stretch, rel=0.08)
     assert not scan.cautions
 
 

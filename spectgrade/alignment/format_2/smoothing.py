@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from spectgrade.geometry.volume import Volume, smoothed
+from spectgrade.alignment.format_2.sampling import smoothed
+from spectgrade.geometry.volume import Volume
 
 # Keeps the salivary glands and the striata from outweighing the head's outline.
 _CAP = 1.8

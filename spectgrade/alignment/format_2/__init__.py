@@ -1,0 +1,1 @@
+"""The alignment of the `following` method, to a head made of ellipsoids. It never changes."""

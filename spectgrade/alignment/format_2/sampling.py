@@ -1,0 +1,53 @@
+"""Sampling and smoothing with the rounding that stored models and unfinished runs rely on."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from scipy import ndimage
+
+from spectgrade.alignment import aligned_volume
+from spectgrade.geometry.mni import MNI_AFFINE, MNI_SHAPE
+from spectgrade.geometry.shapes import FWHM_PER_SD
+from spectgrade.geometry.volume import Volume, filtered, sample
+
+
+class AlignedVolume(aligned_volume.AlignedVolume):
+    def at_points(self, points: np.ndarray, pose: np.ndarray) -> np.ndarray:
+        return sample_points(self.volume, pose, points)
+
+    def _on_lattice(self, lattice: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        return sample(self.volume, lattice, shape)
+
+    def whole(self) -> np.ndarray:
+        return self.volume.voxels if self._on_grid else _sample_whole(self.volume, self.pose)
+
+
+def sample_points(volume: Volume, pose: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The volume at MNI points shaped (3, n); NaN outside its field of view."""
+    to_index = np.linalg.inv(volume.affine) @ pose
+    indices = to_index[:3, :3] @ points + to_index[:3, 3:]
+    return ndimage.map_coordinates(volume.voxels, indices, order=1, cval=np.nan)
+
+
+def _sample_whole(volume: Volume, pose: np.ndarray) -> np.ndarray:
+    """On the MNI grid. The field of view ends half a voxel further out than for `sample`."""
+    import SimpleITK as sitk  # noqa: N813  # Slow to import, and plain grading has no need of it.
+
+    indices = np.linalg.inv(volume.affine) @ (pose @ MNI_AFFINE)
+    resampler = sitk.ResampleImageFilter()
+    resampler.SetNumberOfWorkUnits(1)
+    resampler.SetSize(MNI_SHAPE)
+    resampler.SetTransform(sitk.AffineTransform(indices[:3, :3].ravel(), indices[:3, 3]))
+    resampler.SetDefaultPixelValue(np.nan)
+    return sitk.GetArrayFromImage(resampler.Execute(sitk.GetImageFromArray(volume.voxels.T))).T
+
+
+def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
+    widths = zip(volume.voxels.shape, fwhm_mm / FWHM_PER_SD / volume.voxel_mm, strict=True)
+    return replace(volume, voxels=filtered(volume.voxels, [_gaussian(*one) for one in widths]))
+
+
+@lru_cache(256)
+def _gaussian(size: int, sd: float) -> np.ndarray:
+    return ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sd, mode="nearest", truncate=3)

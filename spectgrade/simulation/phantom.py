@@ -1,0 +1,151 @@
+"""A patient's uptake, drawn on a real anatomy in a scanner's voxels. The brain's is about 1."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import ndimage
+
+from spectgrade.geometry.shapes import MIRROR, Ellipsoid
+from spectgrade.geometry.volume import filtered
+from spectgrade.kernels.sampling import sample_points
+from spectgrade.simulation.anatomy import (
+    BRAIN,
+    GRID_AFFINE,
+    GRID_SHAPE,
+    NUCLEI,
+    TISSUES,
+    Anatomy,
+    grid_axes,
+)
+from spectgrade.simulation.canvas import Canvas
+from spectgrade.simulation.disease import Patient
+
+CORTEX_UPTAKE, WHITE_MATTER_UPTAKE, VENTRICLE_UPTAKE = 1.1, 0.9, 0.1
+# Real scans differ this widely outside the brain: a scalp may be dark, or brighter than the cortex.
+UPTAKE_RANGES = {
+    "csf": (0.15, 0.7),
+    "bone": (0.2, 0.8),
+    "soft tissue": (0.35, 1.05),
+    "mucosa": (0.5, 1.7),
+    "skin": (0.5, 1.7),
+}
+SALIVARY_GLANDS = (
+    Ellipsoid((60, -14, -68), (11, 15, 22)),
+    Ellipsoid((32, 10, -118), (11, 15, 12)),
+)
+# Each warp's SD along an axis, and the distance over which it changes.
+_WARPS_MM = ((2.0, 60), (0.7, 20))
+_STRIATUM = Ellipsoid((0, 5, 4), (34, 22, 16))
+_WIDEST_VENTRICLES = 2.2
+
+
+@dataclass(frozen=True)
+class Phantom:
+    activity: np.ndarray
+    tissue: np.ndarray
+    """The share of each voxel that is inside the body, and so attenuates."""
+    brain: np.ndarray | None = None
+    """The share of each voxel that a brain mask would keep."""
+
+
+def paint_anatomy(
+    anatomy: Anatomy,
+    patient: Patient,
+    shape: tuple[int, ...],
+    voxel_to_mni: np.ndarray,
+    rng: np.random.Generator,
+) -> Phantom:
+    """The anatomy is mirrored for half of the patients, and warped for each."""
+    mirror = MIRROR if rng.random() < 0.5 else np.eye(4)
+    uptake = anatomy.paint(_tissue_uptakes(rng)) + _binding(anatomy, patient, mirror[0, 0], rng)
+    points = _warped_points(shape, voxel_to_mni, draw_atrophy(patient, rng), rng)
+    points[2] = points[2].clip(min=GRID_AFFINE[2, 3])  # The neck goes on.
+    to_index = np.linalg.inv(GRID_AFFINE) @ mirror
+    activity, tissue, brain = (
+        np.nan_to_num(sample_points(volume, to_index, points)).reshape(shape)
+        for volume in (uptake, anatomy.share_of(*TISSUES), anatomy.share_of(*BRAIN, "ventricles"))
+    )
+    canvas, glands = Canvas(shape, voxel_to_mni), rng.lognormal(0.6, 0.55)
+    for to_side in (MIRROR, np.eye(4)):
+        for gland in SALIVARY_GLANDS:
+            share = canvas.union([to_side @ gland.matrix])
+            activity += share * (tissue * glands * rng.lognormal(0, 0.15) - activity)
+    mask = ndimage.binary_fill_holes(ndimage.gaussian_filter(brain, 0.7) > 0.35)
+    return Phantom(activity * patchiness(shape, rng), tissue, mask)
+
+
+def draw_atrophy(patient: Patient, rng: np.random.Generator) -> float:
+    """The ventricles' width, against the usual."""
+    return min(rng.lognormal((patient.age - 62) / 90, 0.28), _WIDEST_VENTRICLES)
+
+
+def patchiness(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    field = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), 2.5, mode="wrap")
+    return 1 + 0.05 * field / field.std()
+
+
+def _tissue_uptakes(rng: np.random.Generator) -> dict[str, float]:
+    # The tracer also binds to serotonin transporters, in the midbrain and the thalamus.
+    serotonin = rng.lognormal(0, 0.3)
+    return {
+        "cortex": CORTEX_UPTAKE,
+        "white matter": rng.normal(WHITE_MATTER_UPTAKE, 0.05),
+        "cerebellum": rng.normal(0.95, 0.05),
+        "brainstem": 1 + 0.25 * serotonin,
+        "diencephalon": 1 + 0.5 * serotonin,
+        "ventricles": VENTRICLE_UPTAKE,
+        **dict.fromkeys(NUCLEI, 1),
+        **{tissue: rng.uniform(*limits) for tissue, limits in UPTAKE_RANGES.items()},
+    }
+
+
+def _binding(
+    anatomy: Anatomy, patient: Patient, right_sign: float, rng: np.random.Generator
+) -> np.ndarray:
+    """The specific binding on the anatomy's grid, whose x has `right_sign` on the right side."""
+    y, middle = grid_axes()[1], GRID_SHAPE[0] // 2
+    caudate_body, accumbens, pallidum = rng.uniform((0.5, 0.45, 0), (1, 1, 0.25))
+    # Where the posterior putamen's binding gives way to the anterior's.
+    gradient_y = rng.normal(2, 2) + rng.uniform(3, 12) * np.array([-1, 1])
+    shares = {nucleus: anatomy.share_of(nucleus) for nucleus in NUCLEI}
+    binding = np.zeros(GRID_SHAPE, np.float32, order="F")
+    for side, sign in (("left", -right_sign), ("right", right_sign)):
+        own, half = patient.binding[side], slice(middle + 1, None) if sign > 0 else slice(middle)
+        back, front, caudate = own["posterior_putamen"], own["anterior_putamen"], own["caudate"]
+        levels = {
+            "putamen": np.interp(y, gradient_y, (back, front)),
+            "caudate": caudate * np.interp(y, (0, 12), (caudate_body, 1)),
+            "accumbens": accumbens * caudate,
+            "pallidum": pallidum * front,
+        }
+        for nucleus, level in levels.items():
+            binding[half] += shares[nucleus][half] * np.float32(level)
+    return binding
+
+
+def _warped_points(
+    shape: tuple[int, ...], voxel_to_mni: np.ndarray, atrophy: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Where in the anatomy each voxel lies. The striatum as a whole stays, so the pose is true."""
+    points = (voxel_to_mni[:3, :3] @ np.indices(shape).reshape(3, -1)) + voxel_to_mni[:3, 3:]
+    points, moves = points.astype(np.float32), np.zeros(points.shape, np.float32)
+    voxel_mm = np.linalg.norm(voxel_to_mni[:3, 0])
+    for sd_mm, spacing_mm in _WARPS_MM:
+        kernels = [_smooth_noise(size, round(spacing_mm / voxel_mm)) for size in shape]
+        for along in moves:
+            noise = rng.standard_normal([len(kernel) for kernel in kernels], np.float32)
+            along += sd_mm * filtered(noise, kernels).ravel()
+    radius = _STRIATUM.radius(points)
+    moves -= np.average(moves, axis=1, weights=radius < 1)[:, None]
+    # Widening ventricles push the caudates apart, and the putamina a little.
+    moves[0] -= 2.5 * (atrophy - 1) * np.tanh(points[0] / 6) * np.exp(-(radius**2))
+    return points + moves
+
+
+@cache
+def _smooth_noise(size: int, spacing: int) -> np.ndarray:
+    """A matrix from white noise at every `spacing`-th voxel to smooth noise of equal variance."""
+    knots = np.arange(-spacing, size + 2 * spacing, spacing)[:, None]
+    weights = np.exp(-(((np.arange(size) - knots) / spacing) ** 2))
+    return (weights / np.linalg.norm(weights, axis=0)).astype(np.float32)
