@@ -12,31 +12,26 @@ from torch.nn import functional
 
 from spectgrade.cli.terminal import working
 from spectgrade.config_files import load_config
-from spectgrade.model.ensemble import weights_of
-from spectgrade.model.familiarity import familiar_ranges
-from spectgrade.model.level import binding_level, levelled, mean_normal_crop
-from spectgrade.model.manifest import (
-    Manifest,
-    add_fingerprint,
-    library_versions,
-    normal_path,
-    weights_path,
-    write_manifest,
-)
+from spectgrade.model.calibration import Thresholds
+from spectgrade.model.folder import packed_crop
+from spectgrade.model.manifest import Manifest, library_versions
+from spectgrade.model.model import Model
 from spectgrade.model.norms import Norms
-from spectgrade.model.thresholds import Thresholds
-from spectgrade.networks.folded import FoldedEnsemble
-from spectgrade.networks.grader import Grader
+from spectgrade.model.site_profiles import harmonised, mean_normal_crop, striatal_binding
+from spectgrade.model.training_range import training_range
+from spectgrade.networks.network import GradingNetwork
+from spectgrade.networks.numpy_inference import NumpyEnsemble
+from spectgrade.networks.torch_inference import weights_of
 from spectgrade.scale import Scale
-from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import Patient, published_mix
-from spectgrade.storage.files import fingerprint, write_bytes
+from spectgrade.simulation.scanner import NAMED_CAMERAS
+from spectgrade.storage.files import fingerprint
 from spectgrade.training.augmentation import augment
-from spectgrade.training.loop import Stage, run_stage
+from spectgrade.training.fitting import Stage, run_stage
 
 FOLDER = Path(__file__).parents[1] / "spectgrade/model/builtin"
 NETWORKS = 2
-"""Of each kind: those that judge by shape, and those that know the camera's level."""
+"""Of each kind: those that judge by shape, and those that know the camera's gain."""
 CALIBRATION_SCANS = 400
 SETTINGS = {
     "network.channels": [24, 48],
@@ -49,8 +44,8 @@ SETTINGS = {
     "augmentation.blur_fwhm_mm": 8.0,
     "rebalancing.method": "none",
 }
-# The spread of levels: between all cameras, and what a few normals leave open about one.
-BLIND_GAIN, LEVELLED_GAIN = 0.3, 0.12
+# The spread of log_recovery: between all cameras, and what a few normals leave open about one.
+INVARIANT_GAIN, HARMONISED_GAIN = 0.3, 0.12
 # Other people's nuclei have other shapes, so each crop is bent by a smooth random field.
 BEND_MM = 1.5
 SCORE_PER_GRADE = 4
@@ -75,12 +70,12 @@ def camera_gains(examples: list[Example], normal: np.ndarray) -> np.ndarray:
     )
     healthy = [at for at, example in enumerate(examples) if example.patient.label == 0]
     recovery = [
-        binding_level(examples[at].scan.crop, normal)
+        striatal_binding(examples[at].scan.crop, normal)
         / np.mean([list(side.values()) for side in examples[at].patient.binding.values()])
         for at in healthy
     ]
-    levels = design @ np.linalg.lstsq(design[healthy], np.log(recovery))[0]
-    return np.exp(np.log(np.exp(levels[healthy]).mean()) - levels)
+    log_recovery = design @ np.linalg.lstsq(design[healthy], np.log(recovery))[0]
+    return np.exp(np.log(np.exp(log_recovery[healthy]).mean()) - log_recovery)
 
 
 def bent(crops: torch.Tensor, voxel_mm: float) -> torch.Tensor:
@@ -101,7 +96,7 @@ def fit(crops: np.ndarray, patients: list[Patient], gain: float, number: int) ->
     rng, voxel_mm = np.random.default_rng([SEED, 0, number]), config.preprocessing.voxel_mm
     torch.manual_seed(SEED + number)
     torch.set_num_threads(1)
-    network = Grader(config, 4)
+    network = GradingNetwork(config, 4)
     labels = torch.tensor([patient.label for patient in patients])
     scores = torch.tensor([SCORE_PER_GRADE * (patient.severity - 2) for patient in patients])
 
@@ -118,15 +113,17 @@ def fit(crops: np.ndarray, patients: list[Patient], gain: float, number: int) ->
 
 def calibrate(weights: list[bytes], crops: np.ndarray, ranks: np.ndarray) -> Thresholds:
     settings = load_config("default", SETTINGS).network
-    ensemble = FoldedEnsemble(settings, list(map(safetensors.numpy.load, weights)))
+    ensemble = NumpyEnsemble(settings, list(map(safetensors.numpy.load, weights)))
     log_q = np.array(list(map(ensemble.log_probabilities, crops)))
-    shares = np.array(published_mix(508)) / 508
-    places = [-SCORE_PER_GRADE, 0, SCORE_PER_GRADE]
-    guess = Thresholds(slope=1.5, places=places, sds=[0] * 3, shares=shares.tolist())
+    class_priors = np.array(published_mix(508)) / 508
+    cut_points = [-SCORE_PER_GRADE, 0, SCORE_PER_GRADE]
+    guess = Thresholds(
+        slope=1.5, cut_points=cut_points, sds=[0] * 3, class_priors=class_priors.tolist()
+    )
     fitted = guess.refitted(log_q, np.eye(4)[ranks])
-    places = [SCORE_PER_GRADE * (NORMAL_UP_TO_SEVERITY - 2), *fitted.places[1:]]
+    cut_points = [SCORE_PER_GRADE * (NORMAL_UP_TO_SEVERITY - 2), *fitted.cut_points[1:]]
     sds = [SCORE_PER_GRADE * sd for sd in READERS_SDS]
-    return fitted.model_copy(update={"places": places, "sds": sds})
+    return fitted.model_copy(update={"cut_points": cut_points, "sds": sds})
 
 
 def build(examples: list[Example]) -> None:
@@ -135,15 +132,14 @@ def build(examples: list[Example]) -> None:
     crops = np.stack([scan.crop for scan in scans])
     ordinary = np.array([patient.severity >= 0 for patient in patients])
     normal = mean_normal_crop(crops[ordinary & (ranks == 0)])
-    at_one_level = np.stack(list(map(levelled, crops, camera_gains(examples, normal))))
-    kinds = [(crops, BLIND_GAIN)] * NETWORKS + [(at_one_level, LEVELLED_GAIN)] * NETWORKS
+    at_one_gain = np.stack(list(map(harmonised, crops, camera_gains(examples, normal))))
+    kinds = [(crops, INVARIANT_GAIN)] * NETWORKS + [(at_one_gain, HARMONISED_GAIN)] * NETWORKS
     held, kept = np.flatnonzero(ordinary[:CALIBRATION_SCANS]), slice(CALIBRATION_SCANS, None)
     weights = Parallel(-1, max_nbytes=None)(
         delayed(fit)(inputs[kept], patients[kept], gain, number)
         for number, (inputs, gain) in enumerate(kinds)
     )
-    familiar = familiar_ranges(scans)
-    stored_normal = safetensors.numpy.save({"crop": normal})
+    ranges = training_range(scans)
     manifest = Manifest(
         scale=Scale().names,
         trained_on="simulated",
@@ -152,17 +148,14 @@ def build(examples: list[Example]) -> None:
         versions=library_versions(),
         config=load_config("default", SETTINGS),
         calibration=calibrate(weights[:NETWORKS], crops[held], ranks[held]),
-        levelled_calibration=calibrate(weights[NETWORKS:], at_one_level[held], ranks[held]),
-        familiar=familiar | {"air": (familiar["air"][0], BRIGHTEST_AIR)},
+        harmonised_calibration=calibrate(weights[NETWORKS:], at_one_gain[held], ranks[held]),
+        training_range=ranges | {"air": (ranges["air"][0], BRIGHTEST_AIR)},
         norms=Norms(patients=0),
-        normal=fingerprint(stored_normal),
+        normal=fingerprint(packed_crop(normal)),
         weights=list(map(fingerprint, weights)),
-        level_blind=NETWORKS,
+        gain_invariant=NETWORKS,
     )
-    write_bytes(normal_path(FOLDER), stored_normal)
-    for number, content in enumerate(weights):
-        write_bytes(weights_path(FOLDER, number), content)
-    write_manifest(FOLDER, add_fingerprint(manifest))
+    Model(manifest, weights, normal).save(FOLDER, overwrite=True)
 
 
 if __name__ == "__main__":

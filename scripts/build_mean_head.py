@@ -11,13 +11,7 @@ import numpy as np
 from mean_head_templates import template_arrays
 from scipy import ndimage
 
-from spectgrade.simulation.anatomy import (
-    GRID_MM,
-    GRID_SHAPE,
-    STORED_LEVELS,
-    TISSUES,
-    grid_axes,
-)
+from spectgrade.simulation.anatomy import GRID_MM, GRID_SHAPE, STORED_MAXIMUM, TISSUES, grid_axes
 from spectgrade.simulation.label_maps import STRIATUM_LANDMARKS, read_label_map
 from spectgrade.storage.files import write_bytes
 
@@ -81,6 +75,6 @@ def write_arrays(name: str, arrays: dict[str, np.ndarray]) -> None:
 
 if __name__ == "__main__":
     heads, sizes = zip(*read_heads(Path(sys.argv[1])), strict=True)
-    right_half = (STORED_LEVELS * mean_of(heads)[:, GRID_SHAPE[0] // 2 :]).round().astype(np.uint8)
+    right_half = (STORED_MAXIMUM * mean_of(heads)[:, GRID_SHAPE[0] // 2 :]).round().astype(np.uint8)
     write_arrays("tissues.npz", {"right_half": right_half, "sizes": np.mean(sizes, axis=0)})
     write_arrays("templates.npz", templates_of(heads))

@@ -8,16 +8,16 @@ import numpy as np
 from spectgrade.config import Preprocessing
 from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Request, Scan
-from spectgrade.readers.nifti_output import nifti_image
-from spectgrade.readers.record import Header
+from spectgrade.readers.nifti import nifti_image
+from spectgrade.readers.raw_scan import Header
 from spectgrade.readers.sources import ImageInMemory
 from spectgrade.running.local import Cost
 from spectgrade.running.runner import Runner
 from spectgrade.simulation.anatomy import mean_head
-from spectgrade.simulation.cameras import Camera
 from spectgrade.simulation.disease import Patient, draw_patients
-from spectgrade.simulation.examination import ELLIPSOIDS, Head, visit
+from spectgrade.simulation.examination import ELLIPSOIDS, SimulatedHead, visit
 from spectgrade.simulation.label_maps import read_anatomies
+from spectgrade.simulation.scanner import Camera
 from spectgrade.tasks import Progress
 
 SEED = 1001
@@ -41,7 +41,7 @@ def simulate_examples(label_maps: Path, progress: Progress) -> list[Example]:
     patients = draw_patients(PER_GRADE, np.random.default_rng(SEED))
     anatomies = [*read_anatomies(label_maps, len(patients), progress), mean_head()]
     # A few real heads show only so many shapes. The ellipsoids' nuclei vary freely.
-    heads = [*map(Head.of, anatomies), ELLIPSOIDS, ELLIPSOIDS]
+    heads = [*map(SimulatedHead.of, anatomies), ELLIPSOIDS, ELLIPSOIDS]
 
     def examine(number: int) -> Example | None:
         return _examine(number, patients[number], heads[number % len(heads)])
@@ -50,7 +50,7 @@ def simulate_examples(label_maps: Path, progress: Progress) -> list[Example]:
     return list(filter(None, Runner().map(examine, numbers, cost, "Simulating", progress)))
 
 
-def _examine(number: int, patient: Patient, head: Head) -> Example | None:
+def _examine(number: int, patient: Patient, head: SimulatedHead) -> Example | None:
     rng = np.random.default_rng([SEED, number + 1])
     if patient.label == 0 and rng.random() < _MOVED_SHARE:
         patient = _past_healthy(patient, rng.uniform(0, _MOVED_GRADES))

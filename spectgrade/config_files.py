@@ -17,13 +17,13 @@ _Schema = TypeVar("_Schema", bound=BaseModel)
 def load_config(
     source: StrPath = "default", settings: Mapping[str, Any] | None = None, origin: str = "--set"
 ) -> Config:
-    """A preset or a TOML file, overridden by `settings` with keys like "training.epochs"."""
+    """Read a preset or a TOML file, and apply `settings` with keys like "training.epochs"."""
     path, tables = read_toml(source)
     return _override(validate(Config, tables, str(path)), settings or {}, origin)
 
 
 def with_grading_changed(config: Config, settings: Mapping[str, Any]) -> Config:
-    """A trained model's config, with the settings that can still be changed."""
+    """Change a trained model's config, and refuse the settings that training has fixed."""
     changed = _override(config, settings, "--set")
     changeable = [f"grading.{name}" for name in Grading.model_fields if name != "coverage"]
     if fixed := sorted(settings.keys() - changeable):
@@ -44,7 +44,7 @@ def _override(config: Config, settings: Mapping[str, Any], origin: str) -> Confi
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, Any]:
-    """KEY=VALUE pairs, where a value is TOML or else a bare word."""
+    """Read KEY=VALUE pairs, where a value is TOML or else a bare word."""
     settings = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))

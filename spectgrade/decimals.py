@@ -4,7 +4,7 @@ import math
 
 
 def parse_number(text: str) -> float:
-    """With a decimal point or a decimal comma. NaN if the text is no number."""
+    """Read a number with a decimal point or comma. NaN if the text is no number."""
     try:
         return float(text.replace(",", "."))
     except ValueError:

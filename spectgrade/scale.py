@@ -35,7 +35,7 @@ class Scale:
         return ",".join(self.names)
 
     def rank_of_label(self, label: str) -> int | None:
-        """The rank that a reader's label means, or None if it is outside the scale.
+        """Return the rank that a reader's label means, or None if it is outside the scale.
 
         On a scale named with numbers, such as 4,3,2,1, a number is only ever a name.
         """
@@ -44,7 +44,7 @@ class Scale:
         return self.rank_of_prediction(label)
 
     def rank_of_prediction(self, grade: str) -> int | None:
-        """The rank in a grades table, where a number is always a rank."""
+        """Return the rank in a grades table, where a number is always a rank."""
         number = _whole_number(grade)
         if number is None:
             return self._rank_of_name(grade)

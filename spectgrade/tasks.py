@@ -9,7 +9,7 @@ Progress = Callable[[str, int, int], None]
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    """The default `Progress`: shows nothing."""
+    """Show no progress. This is the default."""
 
 
 def check_seed(seed: int) -> None:

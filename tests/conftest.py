@@ -35,7 +35,7 @@ def small_scale(tmp_path_factory):
 @pytest.fixture
 def quick_reports(monkeypatch):
     """For tests that train or evaluate, but look at neither figures nor intervals."""
-    monkeypatch.setattr("spectgrade.reports.evaluation_files.render", lambda *_: b"")
+    monkeypatch.setattr("spectgrade.reports.evaluation.files.render", lambda *_: b"")
     monkeypatch.setattr("spectgrade.evaluation.bootstrap.REPLICATES", 20)
 
 

@@ -5,20 +5,20 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from spectgrade.alignment.aligned_volume import AlignedVolume
+from spectgrade.alignment.pose import AlignedVolume
 from spectgrade.config import Preprocessing
-from spectgrade.errors import ScanError
+from spectgrade.flags import ScanError
 from spectgrade.geometry.atlas import SIDES
-from spectgrade.geometry.mni import MNI_AFFINE
+from spectgrade.geometry.mni import MNI_AFFINE, mni_axes
 from spectgrade.geometry.volume import Volume, reoriented
 from spectgrade.measurement.methods import REGIONS
 from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Refusal, Request
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.sources import as_source, read_source
-from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import ELLIPSOIDS, examine
+from spectgrade.simulation.scanner import NAMED_CAMERAS
 
 TINY = {
     "training.folds": 2,
@@ -47,10 +47,6 @@ def contents(folder):
     """Each visible file's bytes, by its name in the folder."""
     files = filter(Path.is_file, folder.rglob("[!.]*"))
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
-
-
-def untimed(comparison):
-    return [row | {"seconds_per_task": None} for row in comparison["results"]]
 
 
 def scans_of(cohort, grade):
@@ -144,3 +140,12 @@ def complaints(volume):
         return " ".join(measure(volume).cautions)
     except ScanError as error:
         return str(error)
+
+
+def mni_coordinates():
+    """x, y and z in millimetres of every MNI voxel, shaped (3, 91, 109, 91)."""
+    return np.array(np.broadcast_arrays(*mni_axes()))
+
+
+def cautions_of(raw):
+    return tuple(map(str, raw.flags))

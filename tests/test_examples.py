@@ -44,7 +44,7 @@ def test_every_public_name_has_an_example_that_runs(name, workspace, monkeypatch
     demo = importlib.import_module("spectgrade.workflows.demo")
     monkeypatch.setattr(demo, "_TRAINING_SCANS", [5, 5, 5, 5])
     monkeypatch.setattr(demo, "_NEW_SCANS", [1, 1, 0, 0])
-    monkeypatch.setattr("spectgrade.training.loop.step_count", lambda *_: 2)
+    monkeypatch.setattr("spectgrade.training.fitting.step_count", lambda *_: 2)
     y = np.arange(60) // 20
     X = np.random.default_rng(0).normal(np.c_[y, y], 0.2)
     names = {"spectgrade": spectgrade, "np": np, "pd": pd, "plt": plt, "pydicom": pydicom}
@@ -72,7 +72,7 @@ class AllButTheFigures(doctest.OutputChecker):
 @pytest.mark.usefixtures("quick_reports")
 def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("spectgrade.training.loop.step_count", lambda *_: 30)
+    monkeypatch.setattr("spectgrade.training.fitting.step_count", lambda *_: 30)
     simulate = spectgrade.simulate
     monkeypatch.setattr(
         spectgrade,

@@ -7,9 +7,9 @@ import pytest
 
 from spectgrade import SpectgradeError
 from spectgrade.cohort.joining import join_labels
-from spectgrade.cohort.labels import read_labels
-from spectgrade.errors import ScanError
+from spectgrade.cohort.label_tables import read_labels
 from spectgrade.evaluation.predictions import read_predictions
+from spectgrade.flags import ScanError
 from spectgrade.geometry.volume import coarsened
 from spectgrade.scale import Scale
 from tests.dicom_files import write_multiframe

@@ -15,10 +15,10 @@ from scoring import Scores
 from spectgrade.config import Preprocessing
 from spectgrade.config_files import load_config, parse_assignments
 from spectgrade.model.calibration import Calibration
-from spectgrade.model.ensemble import in_chunks
+from spectgrade.networks.torch_inference import in_chunks
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade
+from spectgrade.training.batches import Samples
 from spectgrade.training.fitting import fit_network
-from spectgrade.training.samples import Samples
 
 
 def _without(*augmentations: str) -> str:
@@ -45,7 +45,7 @@ def _grades(changes: str, seed: int, cohorts: list[Samples], tests: list[Samples
 
     other, rebalanced = cohorts[(seed + 1) % len(cohorts)], config.rebalancing.method != "none"
     calibration = Calibration.fit(log_q(other), other.ranks, rebalanced=rebalanced, coverage=0.9)
-    costs = decision_costs("amae", np.array(calibration.shares), ())
+    costs = decision_costs("amae", np.array(calibration.class_priors), ())
     return [least_cost_grade(calibration.probabilities(log_q(t)), costs).tolist() for t in tests]
 
 
@@ -59,8 +59,8 @@ def _material() -> tuple[list[Samples], list[Samples]]:
 
 def _runs(variants: list[str]) -> dict[str, list]:
     jobs = [(changes, seed) for changes in variants for seed in workbench.SEEDS]
-    material = _material()
-    grades = iter(workbench.on_all_cores(lambda job: _grades(*job, *material), jobs))
+    dataset = _material()
+    grades = iter(workbench.on_all_cores(lambda job: _grades(*job, *dataset), jobs))
     return {changes: [next(grades) for _ in workbench.SEEDS] for changes in variants}
 
 

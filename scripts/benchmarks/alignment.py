@@ -8,14 +8,14 @@ import pandas as pd
 import workbench
 from build_mean_head import read_heads, templates_of
 
-from spectgrade.alignment.record import striatal_distance_mm
+from spectgrade.alignment.pose import striatal_distance_mm
 from spectgrade.alignment.templates import Templates
 from spectgrade.config import Preprocessing
 from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.scan import Refusal
-from spectgrade.simulation.cameras import draw_camera
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
+from spectgrade.simulation.scanner import draw_camera
 
 SEED, PER_GRADE, FOLDS = 15, 180, 3
 MASKED_SHARE, SLAB_UNDER_MM, FAR_MM = 0.06, 150, 5
@@ -48,7 +48,7 @@ def measure_fold(fold: int, maps: list[np.ndarray]) -> list[dict]:
         inverted = replace(volume, voxels=volume.voxels[..., ::-1])
         slab = camera.axial_mm < SLAB_UNDER_MM
         kind = {"grade": patient.label, "native": native, "slab": slab, "masked": masked}
-        with patch("spectgrade.alignment.route.mean_head_templates", lambda: templates):
+        with patch("spectgrade.alignment.align.mean_head_templates", lambda: templates):
             return [
                 kind
                 | outcome(volume, pose.matrix, method)

@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from spectgrade import POM, ordinal_metrics
 from spectgrade.cohort.cohort import Cohort
-from spectgrade.comparison.material import six_ratios
+from spectgrade.comparison.dataset import six_ratios
 from spectgrade.simulation.disease import Patient, draw_patients
 
 # The steps and the search of each. Both see the grades balanced, as the default model does.

@@ -9,7 +9,7 @@ from scoring import show
 
 from spectgrade import Model, load_scan
 from spectgrade.config import Preprocessing
-from spectgrade.reports.scan_report import ScanReport
+from spectgrade.reports.scan.report import ScanReport
 from spectgrade.simulation.disease import published_mix
 
 GE_SCAN = DATA / "scans/ge_datscan_native.dcm"

@@ -3,14 +3,14 @@
 import numpy as np
 import workbench
 
-from spectgrade.comparison.material import Material
-from spectgrade.comparison.standings import rank_methods
+from spectgrade.comparison.dataset import Dataset
+from spectgrade.comparison.ranking import rank_methods
 from spectgrade.comparison.task import Task
 from spectgrade.evaluation import bootstrap
 from spectgrade.evaluation.agreement import agreement
-from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.bootstrap import Cases
 from spectgrade.evaluation.graders import metrics_of_grades
-from spectgrade.evaluation.paired_tests import delong_test, swap_test
+from spectgrade.evaluation.significance import delong_test, swap_test
 from spectgrade.scale import Scale
 
 TRIALS = 1000
@@ -51,8 +51,8 @@ def site_split(rng: np.random.Generator) -> bool:
         for site in range(SITES)
         for held in [patients % SITES == site]
     ]
-    material = Material(Scale(), true, patients, true[:, None])
-    return rank_methods(outcomes, material, 0, by_site=True).pairs[0]["p"] < 0.05
+    dataset = Dataset(Scale(), true, patients, true[:, None])
+    return rank_methods(outcomes, dataset, 0, by_site=True).pairs[0]["p"] < 0.05
 
 
 def trial(seed: int) -> dict[str, bool]:

@@ -16,9 +16,9 @@ import pydicom
 import workbench
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
-from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
+from spectgrade.simulation.scanner import NAMED_CAMERAS
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.dicom_files import write_multiframe, write_slices

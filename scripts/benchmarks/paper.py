@@ -10,9 +10,9 @@ import workbench
 from scoring import Scores, median_grade
 
 from spectgrade.config_files import load_config
-from spectgrade.model.ensemble import log_probabilities
+from spectgrade.networks.torch_inference import TorchEnsemble
+from spectgrade.training.batches import Samples
 from spectgrade.training.fitting import fit_network
-from spectgrade.training.samples import Samples
 
 
 def run(seed: int) -> dict:
@@ -23,7 +23,7 @@ def run(seed: int) -> dict:
     minutes, grades = (time.perf_counter() - start) / 60, []
     for folder in (workbench.test_cohort(), workbench.unseen_cohort()):
         scans = workbench.streamed(folder, config.preprocessing)
-        log_q = [log_probabilities([network], scan.crop) for scan in scans]
+        log_q = [TorchEnsemble([network]).log_probabilities(scan.crop) for scan in scans]
         grades.append(median_grade(np.exp(log_q)).tolist())
     return {"minutes": minutes, "grades": grades}
 

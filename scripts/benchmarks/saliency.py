@@ -4,12 +4,14 @@ import numpy as np
 import torch
 import workbench
 
-from spectgrade.model.stored import StoredModel
-from spectgrade.readers.nifti_output import nifti_image
-from spectgrade.readers.record import Header
-from spectgrade.simulation.cameras import NAMED_CAMERAS
+from spectgrade.model.model import Model
+from spectgrade.networks.network import GradingNetwork
+from spectgrade.networks.torch_inference import weights_of
+from spectgrade.readers.nifti import nifti_image
+from spectgrade.readers.raw_scan import Header
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
+from spectgrade.simulation.scanner import NAMED_CAMERAS
 from spectgrade.workflows.load_scan import load_scan
 
 LESIONS = 60
@@ -28,20 +30,18 @@ def one_sided_lesions():
 
 def main() -> None:
     folder = workbench.model()
-    model, shuffled = StoredModel(folder, "cpu"), StoredModel(folder, "cpu")
-    shuffled._folded = {}  # Or occlusion would keep to the stored weights.
+    model = Model.load(folder)
     torch.manual_seed(0)
-    for network in shuffled._networks:
-        for layer in network.modules():
-            getattr(layer, "reset_parameters", lambda: None)()
+    untrained = [weights_of(GradingNetwork(model.manifest.config, 4)) for _ in model.weights]
+    shuffled = Model(model.manifest, untrained, model.normal)
     lesions = list(one_sided_lesions())
     for method in ("occlusion", "grad-cam"):
         hits, likeness = [], []
         for side, scan in lesions:
-            evidence = model.saliency(scan, method)
+            evidence = model.saliency_map(scan, method)
             x = np.unravel_index(evidence.argmax(), evidence.shape)[0] - (len(evidence) - 1) / 2
             hits.append(x < 0 if side == "left" else x > 0)
-            other = shuffled.saliency(scan, method)
+            other = shuffled.saliency_map(scan, method)
             likeness.append(
                 np.corrcoef(evidence.ravel(), other.ravel())[0, 1] if other.any() else 0
             )

@@ -5,7 +5,7 @@ import os
 import workbench
 from workbench import WORK, once, timed
 
-from spectgrade.storage.csv_output import write_csv
+from spectgrade.tables.writing import write_csv
 
 OUT = ("--out", WORK / "scale", "--overwrite")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import workbench
 
-from spectgrade.evaluation.reliability import reliability
+from spectgrade.evaluation.probabilities import reliability
 
 TRAINING_MIX = np.array([314, 42, 52, 100])
 

@@ -1,32 +1,32 @@
-"""Whether a camera's level can be fitted to 40 unlabelled scans, as a mixture of the grades."""
+"""Whether a camera's gain can be fitted to 40 unlabelled scans, as a mixture of the grades."""
 
 import numpy as np
 import workbench
 
 from spectgrade import ordinal_metrics
+from spectgrade.adaptation.unlabelled import mixture_gain
 from spectgrade.config import Preprocessing
-from spectgrade.model.stored import StoredModel
+from spectgrade.model.model import Model
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade
-from spectgrade.training.mixture import mixture_gain
 
 MIXES = {"25%": [10, 6, 8, 16], "50%": [20, 4, 6, 10], "75%": [30, 2, 3, 5]}
 
 
-def probabilities(model: StoredModel, scans: list, gain: float | None) -> np.ndarray:
+def probabilities(model: Model, scans: list, gain: float | None) -> np.ndarray:
     profile = model.manifest.general_profile.model_copy(update={"gain": gain})
     log_q = np.array([model.log_probabilities(scan.crop, gain) for scan in scans])
     return model.manifest.calibration_for(profile).probabilities(log_q)
 
 
-def amae(model: StoredModel, test, gain: float | None) -> float:
-    costs = decision_costs("amae", np.array(model.manifest.calibration.shares), ())
+def amae(model: Model, test, gain: float | None) -> float:
+    costs = decision_costs("amae", np.array(model.manifest.calibration.class_priors), ())
     grades = least_cost_grade(probabilities(model, test.scans, gain), costs)
     return ordinal_metrics(test.ranks, grades, n_grades=4)["amae"]
 
 
 def trial(name: str, models: list, folder) -> None:
     test, table = workbench.loaded(folder, Preprocessing()), {}
-    for seed, model in enumerate(StoredModel(one, "cpu") for one in models):
+    for seed, model in enumerate(Model.load(one) for one in models):
         table.setdefault("not adapted", []).append(amae(model, test, None))
         for share, counts in MIXES.items():
             by_grade = [np.flatnonzero(test.ranks == grade) for grade in range(4)]

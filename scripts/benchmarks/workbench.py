@@ -33,15 +33,16 @@ from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.sources import as_source, read_source
 from spectgrade.running.local import Cost
 from spectgrade.running.runner import Runner
-from spectgrade.simulation.cameras import NAMED_CAMERAS, Camera
 from spectgrade.simulation.cohort_files import write_cohort
 from spectgrade.simulation.disease import published_mix
-from spectgrade.simulation.examination import Head
+from spectgrade.simulation.examination import SimulatedHead
 from spectgrade.simulation.label_maps import read_anatomies
-from spectgrade.storage.csv_output import write_csv
+from spectgrade.simulation.scanner import NAMED_CAMERAS, Camera
+from spectgrade.tables.writing import write_csv
 from spectgrade.tasks import silent
 
 WORK = Path(sys.argv[1]).absolute()
+WORK.mkdir(parents=True, exist_ok=True)
 os.environ.setdefault("SPECTGRADE_CACHE", str(WORK / "cache"))
 RELEASE = "a27e06c"
 LABEL_MAPS = foreign_scans.DATA / "anatomy"
@@ -104,8 +105,8 @@ def released(*arguments: object) -> dict:
 
 
 @cache
-def real_heads() -> list[Head]:
-    return list(map(Head.of, read_anatomies(LABEL_MAPS, sys.maxsize, silent)))
+def real_heads() -> list[SimulatedHead]:
+    return list(map(SimulatedHead.of, read_anatomies(LABEL_MAPS, sys.maxsize, silent)))
 
 
 def cohort(name: str, per_grade: list[int], seed: int, **options) -> Path:

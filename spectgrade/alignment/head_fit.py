@@ -1,15 +1,20 @@
-"""Fitting the head's outline, from a pose that is near: its place, its tilt and its three sizes."""
+"""Finding the head in a scan, and fitting its outline: its place, its tilt and its three sizes."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import product
+from operator import attrgetter
 
 import numpy as np
 
-from spectgrade.alignment.templates import Template
+from spectgrade.alignment.head_image import HeadImage
+from spectgrade.alignment.templates import Outline, Template, Templates
+from spectgrade.flags import Code, ScanError
 from spectgrade.geometry.shapes import Triple, rotation_matrix
 from spectgrade.geometry.volume import Volume, sample_points
 from spectgrade.kernels.least_squares import LeastSquares, Prior
+from spectgrade.kernels.volumes import largest_blob
 
 HEAD_CENTRE = np.array([0.0, -14, 5])
 LEAST_SEEN = 0.15
@@ -24,6 +29,15 @@ _LEAST_NOISE = 0.03
 # How far a unit of each parameter moves a point of the outline.
 _REACH_MM = np.repeat([1, 80, 80], 3)
 _LONGEST_STEP_MM = 12
+
+_CROWN_MM = 90
+_VERTEX_TO_CENTRE_MM = 76
+_START_TURNS = [*product((-25, 0, 25), (0,), (-24, 0, 24)), (0, -22, 0), (0, 22, 0)]
+_STARTS_PURSUED = 2
+CONVINCING_FIT = 0.92
+"""Of the rough template."""
+
+_cost = attrgetter("cost")
 
 
 @dataclass(frozen=True)
@@ -68,12 +82,12 @@ class HeadPose:
 
 
 def misfit(explained: float) -> float:
-    """On a scale where differences weigh alike in clean and in noisy scans."""
+    """Turn explained variance into a cost that weighs alike in clean and in noisy scans."""
     return math.log(1.02 - explained)
 
 
 def explained_at(view: Volume, template: Template, pose: np.ndarray) -> float:
-    """The share of the view's variance that the template accounts for at this pose."""
+    """Return the share of the view's variance that the template explains at this pose."""
     fit = _problem(template).solve(sample_points(view, pose, template.points))
     return fit.explained if fit.seen >= LEAST_SEEN else 0.0
 
@@ -102,10 +116,61 @@ def _angles_of(rotation: np.ndarray) -> np.ndarray:
 
 @lru_cache(32)
 def _problem(template: Template) -> LeastSquares:
-    """With three shifts, three turns about the head's centre, and three stretches from it."""
+    """Set up the fit of three shifts, three turns and three stretches about the head's centre."""
     arms = template.points.T - HEAD_CENTRE
     shifts = [np.broadcast_to(axis, arms.shape) for axis in np.eye(3)]
     turns = [np.cross(axis, arms) for axis in np.eye(3)]
     stretches = [axis * arms for axis in np.eye(3)]
     jacobian = np.array([*shifts, *turns, *stretches]).swapaxes(1, 2)
     return LeastSquares(template.images, template.gradients, jacobian, template.trust)
+
+
+def fit_in_place(image: HeadImage, templates: Templates) -> HeadPose:
+    """Fit the head from where MNI space would have it, with no search."""
+    start = HeadPose.in_place()
+    return min((_finish(image, one, start) for one in _outlines(image, templates)), key=_cost)
+
+
+def find_head(image: HeadImage, templates: Templates) -> HeadPose:
+    return min((_search(image, outline) for outline in _outlines(image, templates)), key=_cost)
+
+
+def _outlines(image: HeadImage, templates: Templates) -> list[Outline]:
+    return [templates.head, templates.brain] if image.masked else [templates.head]
+
+
+def _search(image: HeadImage, outline: Outline) -> HeadPose:
+    def pursue(start: HeadPose) -> HeadPose:
+        return fit_head(image.rough, outline.rough, start, steps=8, tolerance_mm=4)
+
+    def shortfall(start: HeadPose) -> float:
+        return 1 - explained_at(image.rough, outline.rough, start.matrix)
+
+    centres = _centres(image)
+    best = pursue(HeadPose.at(centres[0]))
+    if best.explained < CONVINCING_FIT or image.open_top:  # A slab fits in many wrong places.
+        centre = min(map(HeadPose.at, centres), key=shortfall).centre
+        starts = sorted((HeadPose.at(centre, turn) for turn in _START_TURNS), key=shortfall)
+        best = min(best, *map(pursue, starts[:_STARTS_PURSUED]), key=_cost)
+    return _finish(image, outline, best)
+
+
+def _finish(image: HeadImage, outline: Outline, start: HeadPose) -> HeadPose:
+    return fit_head(image.fine, outline.fine, start, steps=20, tolerance_mm=1)
+
+
+def _centres(image: HeadImage) -> list[np.ndarray]:
+    """Guess the head's centre from its top, since the body may be in view below."""
+    view = image.rough
+    # Every other row and slice is plenty. Every column is kept, so that neither side is favoured.
+    affine = view.affine @ np.diag([1, 2, 2, 1])
+    head = largest_blob(view.voxels[:, ::2, ::2] > 0.5)
+    if not head.any():
+        raise ScanError(Code.NO_HEAD())
+    points = affine[:3, :3] @ head.nonzero() + affine[:3, 3:]
+    top = np.sort(points[2])[-1 - head.sum() // 1000]
+    x, y, _ = points[:, points[2] > top - _CROWN_MM].mean(axis=1)
+    # A ball's cross-section tells how much of it is missing, but a noisy slab's tells little.
+    missing = _VERTEX_TO_CENTRE_MM * (1 - np.sqrt(1 - min(image.top_cut, 0.8)))
+    depths = [_VERTEX_TO_CENTRE_MM - missing, *(range(60, -1, -15) if image.open_top else ())]
+    return [np.array([x, y, top - depth]) for depth in depths]

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from spectgrade.alignment.head_fit import LEAST_SEEN
-from spectgrade.alignment.record import RegionShifts, about_striatum
+from spectgrade.alignment.pose import RegionShifts, about_striatum
 from spectgrade.alignment.templates import Templates
 from spectgrade.geometry.atlas import SIDES, STRIATUM_CENTRE
 from spectgrade.geometry.volume import Volume, sample_points
@@ -72,7 +72,7 @@ def _moved(pose: np.ndarray, parameters: np.ndarray) -> np.ndarray:
 
 @lru_cache(8)
 def _problem(templates: Templates) -> tuple[LeastSquares, np.ndarray]:
-    """Also how the nuclei's own parameters move the points, shaped (parameter, 3 × point)."""
+    """Set up the fit, and the nuclei's displacements, shaped (parameter, 3 × point)."""
     template = templates.striatum
     arms = template.points.T - STRIATUM_CENTRE
     shifts = [np.broadcast_to(axis, arms.shape).T for axis in np.eye(3)]
@@ -84,7 +84,7 @@ def _problem(templates: Templates) -> tuple[LeastSquares, np.ndarray]:
 
 
 def _nuclear_jacobian(side: np.ndarray, in_caudate: np.ndarray) -> np.ndarray:
-    """For points on a `side` from -1 to 1. None moves both sides alike: that is the pose's part."""
+    """Say how the nuclei's parameters move points on a `side` from -1 to 1, within the pose."""
     x, y, z = np.eye(3)[..., None]
     apart = [x * side, y * side, z * side]
     caudates = [x * side * in_caudate, y * in_caudate, z * in_caudate]

@@ -57,6 +57,6 @@ class Templates:
 
 @cache
 def mean_head_templates() -> Templates:
-    """Stored models rely on them staying as they are."""
+    """Load the bundled templates. Stored models rely on them staying as they are."""
     with files("spectgrade").joinpath("mean_head/templates.npz").open("rb") as stream:
         return Templates.of(np.load(stream))

@@ -13,7 +13,7 @@ from spectgrade.ordinal.classes import rank_labels, stated_order
 
 class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """The classes are in the order of an ordered Categorical, and else in sorted order."""
+        """Fit the model. The classes are in an ordered Categorical's order, or else sorted."""
         samples, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
         self.classes_, ranks = rank_labels(labels, stated_order(y))
@@ -27,7 +27,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[ranks]
 
     def severity(self, X: ArrayLike) -> np.ndarray:
-        """A continuous estimate of the rank, for ROC curves."""
+        """Estimate the rank as a continuous number, for ROC curves."""
         return self._severity(self._checked(X))
 
     def _checked(self, X: ArrayLike) -> np.ndarray:
@@ -38,7 +38,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _belief(self, X: np.ndarray) -> np.ndarray:
-        """Shares that sum to 1 over the classes, though they need not be calibrated."""
+        """Return shares that sum to 1 over the classes. They need not be calibrated."""
         raise NotImplementedError
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
@@ -66,6 +66,6 @@ class ThresholdModel(OrdinalClassifier):
 
 
 def needs_ordered_classes(tags: Any) -> Any:
-    """scikit-learn's checks expect a high score on three blobs that lie in no order."""
+    """Excuse a model from scikit-learn's check on three blobs that lie in no order."""
     tags.classifier_tags.poor_score = True
     return tags

@@ -11,9 +11,8 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from spectgrade.classical.base import OrdinalClassifier, needs_ordered_classes
-from spectgrade.networks.cumulative_link import CumulativeLink
 from spectgrade.networks.device import repeatably_on
-from spectgrade.networks.heads import HypersphereHead
+from spectgrade.networks.heads import CumulativeLink, HypersphereHead
 
 
 class _CumulativeModel(OrdinalClassifier):

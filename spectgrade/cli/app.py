@@ -1,7 +1,7 @@
 """The commands. Each is a thin call of the function of the same name in `spectgrade`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -35,17 +35,30 @@ def _program(
     pass
 
 
-@app.command()
-def demo(out: options.Out = Path("spectgrade-demo"), overwrite: options.Overwrite = False) -> None:
-    """Simulate, train, grade and evaluate, small and quick."""
+def _call_function(context: typer.Context) -> Any:
+    """Call the function that has the command's name, with the command's arguments."""
+    arguments = dict(context.params)
     with working() as progress:
-        metrics = spectgrade.demo(out, overwrite=overwrite, progress=progress)
+        if "settings" in arguments:
+            arguments["settings"] = parse_assignments(arguments["settings"] or [])
+        return getattr(spectgrade, str(context.command.name))(**arguments, progress=progress)
+
+
+@app.command()
+def demo(
+    context: typer.Context,
+    out: options.Out = Path("spectgrade-demo"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Simulate, train, grade and evaluate, small and quick."""
+    metrics = _call_function(context)
     summaries.show_metrics(metrics, out / "evaluation")
     typer.echo(f"Worklist: {out / 'grades' / 'index.html'}")
 
 
 @app.command()
 def simulate(
+    context: typer.Context,
     out: options.Out,
     scans: Annotated[int, Option(metavar="N", help="How many, in the mix 314/42/52/100.")] = 508,
     seed: options.Seed = 0,
@@ -63,33 +76,20 @@ def simulate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a labelled simulated cohort."""
-    with working() as progress:
-        spectgrade.simulate(
-            out,
-            scans=scans,
-            seed=seed,
-            native=native,
-            readers=readers,
-            anatomies=anatomies,
-            ellipsoids=ellipsoids,
-            overwrite=overwrite,
-            progress=progress,
-        )
+    _call_function(context)
     typer.echo(f"{scans} simulated scans and their labels.csv: {out}")
 
 
 @app.command()
 def check(
+    context: typer.Context,
     data: options.Data,
     labels: options.Labels = None,
     scale: options.Scale = None,
     convention: options.Convention = None,
 ) -> None:
     """List every problem in a data set, before any training."""
-    with working() as progress:
-        rows = spectgrade.check(
-            data, labels=labels, scale=scale, convention=convention, progress=progress
-        )
+    rows = _call_function(context)
     summaries.show_check(rows)
     statuses = {row["status"] for row in rows}
     if "error" in statuses:
@@ -99,6 +99,7 @@ def check(
 
 @app.command()
 def train(
+    context: typer.Context,
     data: options.Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     labels: options.Labels = None,
@@ -109,7 +110,7 @@ def train(
             help="A TOML file, or default, quick, whole-brain, paper, paper-nominal.",
         ),
     ] = "default",
-    assignments: options.Assignments = None,
+    settings: options.Settings = None,
     scale: options.Scale = None,
     convention: options.Convention = None,
     alignment: options.Alignment = "auto",
@@ -121,24 +122,7 @@ def train(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model by cross-validation, and evaluate it out of fold."""
-    with working() as progress:
-        metrics = spectgrade.train(
-            data,
-            out,
-            labels=labels,
-            config=config,
-            settings=parse_assignments(assignments or []),
-            scale=scale,
-            convention=convention,
-            alignment=alignment,
-            nudges=nudges,
-            seed=seed,
-            device=device,
-            scheduler=scheduler,
-            jobs=jobs,
-            overwrite=overwrite,
-            progress=progress,
-        )
+    metrics = _call_function(context)
     summaries.show_metrics(metrics, out / "evaluation")
     typer.echo(f"Model: {out}")
     raise typer.Exit(SOME_REFUSED if metrics["n_refused"] else 0)
@@ -146,7 +130,8 @@ def train(
 
 @app.command()
 def adapt(
-    model: options.Model,
+    context: typer.Context,
+    model: options.ModelName,
     data: options.Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The new model folder to write.")],
     labels: options.Labels = None,
@@ -161,24 +146,14 @@ def adapt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit a model to your camera and readers, from 10 to 20 scans."""
-    with working() as progress:
-        summary = spectgrade.adapt(
-            model,
-            data,
-            out,
-            labels=labels,
-            scale=scale,
-            site=site,
-            convention=convention,
-            overwrite=overwrite,
-            progress=progress,
-        )
+    summary = _call_function(context)
     summaries.show_adaptation(summary, out)
     raise typer.Exit(SOME_REFUSED if summary["n_refused"] else 0)
 
 
 @app.command()
 def measure(
+    context: typer.Context,
     scans: options.Scans,
     out: options.Out,
     reports: options.Reports = False,
@@ -196,32 +171,15 @@ def measure(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Align, check and measure scans into measures.csv, with no model."""
-    with working() as progress:
-        results = spectgrade.measure(
-            scans,
-            out,
-            reports=reports,
-            pdf=pdf,
-            dicom=dicom,
-            append=append,
-            save_aligned=save_aligned,
-            ages=ages,
-            show_names=show_names,
-            convention=convention,
-            alignment=alignment,
-            nudges=nudges,
-            scheduler=scheduler,
-            jobs=jobs,
-            overwrite=overwrite,
-            progress=progress,
-        )
+    results = _call_function(context)
     summaries.show_results(results, out, reports=reports)
     raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
 
 
 @app.command()
 def grade(
-    model: options.Model,
+    context: typer.Context,
+    model: options.ModelName,
     scans: options.Scans,
     out: options.Out,
     reports: options.Reports = False,
@@ -237,7 +195,7 @@ def grade(
         str, Option(metavar="occlusion|grad-cam", help="The map on the reports.")
     ] = "occlusion",
     show_names: options.ShowNames = False,
-    assignments: options.Assignments = None,
+    settings: options.Settings = None,
     convention: options.Convention = None,
     alignment: options.Alignment = "auto",
     nudges: options.Nudges = None,
@@ -247,30 +205,7 @@ def grade(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Grade a batch of scans into grades.csv."""
-    with working() as progress:
-        results = spectgrade.grade(
-            model,
-            scans,
-            out,
-            reports=reports,
-            pdf=pdf,
-            dicom=dicom,
-            append=append,
-            save_aligned=save_aligned,
-            ages=ages,
-            site=site,
-            saliency=saliency,
-            show_names=show_names,
-            settings=parse_assignments(assignments or []),
-            convention=convention,
-            alignment=alignment,
-            nudges=nudges,
-            device=device,
-            scheduler=scheduler,
-            jobs=jobs,
-            overwrite=overwrite,
-            progress=progress,
-        )
+    results = _call_function(context)
     summaries.show_results(results, out, reports=reports)
     raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
 
@@ -320,34 +255,25 @@ def evaluate(
 
 @app.command()
 def resample(
+    context: typer.Context,
     data: options.Data,
     out: options.Out,
     labels: options.Labels = None,
-    assignments: options.Assignments = None,
+    settings: options.Settings = None,
     scale: options.Scale = None,
     convention: options.Convention = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Synthesise volumes for the rare grades along the ordinal graph."""
-    with working() as progress:
-        counts = spectgrade.resample(
-            data,
-            out,
-            labels=labels,
-            settings=parse_assignments(assignments or []),
-            scale=scale,
-            convention=convention,
-            seed=seed,
-            overwrite=overwrite,
-            progress=progress,
-        )
+    counts = _call_function(context)
     summaries.show_resampling(counts, out)
     raise typer.Exit(SOME_REFUSED if counts["n_refused"] else 0)
 
 
 @app.command()
 def compare(
+    context: typer.Context,
     data: Annotated[
         Path,
         Argument(metavar="DATA_OR_TABLE", help="Labelled scans, or features with the label last."),
@@ -360,7 +286,7 @@ def compare(
             metavar="FILE_OR_PRESET", help="A TOML file, or quick, classical, links, published."
         ),
     ] = None,
-    assignments: options.Assignments = None,
+    settings: options.Settings = None,
     scale: options.Scale = None,
     convention: options.Convention = None,
     scheduler: options.Scheduler = None,
@@ -369,21 +295,7 @@ def compare(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run methods side by side on the same folds."""
-    with working() as progress:
-        summary = spectgrade.compare(
-            data,
-            out,
-            labels=labels,
-            config=config,
-            settings=parse_assignments(assignments or []),
-            scale=scale,
-            convention=convention,
-            scheduler=scheduler,
-            jobs=jobs,
-            device=device,
-            overwrite=overwrite,
-            progress=progress,
-        )
+    summary = _call_function(context)
     summaries.show_comparison(summary, out)
     failed = any(row["verdict"] == "failed" for row in summary["results"])
     raise typer.Exit(SOME_REFUSED if failed or summary["n_refused"] else 0)
@@ -391,6 +303,7 @@ def compare(
 
 @app.command()
 def latent(
+    context: typer.Context,
     out: options.Out,
     model: Annotated[
         Path | None, Argument(metavar="[MODEL]", help="A folder written by train.")
@@ -410,20 +323,6 @@ def latent(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Picture and score the ordinality of a feature space."""
-    with working() as progress:
-        summary = spectgrade.latent(
-            model,
-            data,
-            out=out,
-            table=table,
-            labels=labels,
-            scale=scale,
-            convention=convention,
-            fold=fold,
-            normalisation=normalisation,
-            seed=seed,
-            overwrite=overwrite,
-            progress=progress,
-        )
+    summary = _call_function(context)
     summaries.show_ordinality(summary, out)
     raise typer.Exit(SOME_REFUSED if summary["n_refused"] else 0)

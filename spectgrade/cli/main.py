@@ -3,21 +3,38 @@
 import atexit
 import gc
 import io
+import os
+import signal
 import sys
 
-from spectgrade.cli.interrupts import leave_at_once_on_interrupt
+INTERRUPTED = 130
 
 
 def main() -> None:
-    leave_at_once_on_interrupt()
+    _leave_at_once_on_interrupt()
     from spectgrade.cli.app import app
-    from spectgrade.errors import silence_libraries
+    from spectgrade.running.process import prepare_process
 
-    silence_libraries()
+    prepare_process()
     # A file name need not fit the terminal's encoding.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # The imports make so many objects that sweeping them, also at exit, is felt.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # Sweeping all the imports' objects at exit would be felt.
     app(prog_name="spectgrade")
+
+
+def _leave_at_once_on_interrupt() -> None:
+    """Make Ctrl-C exit outright. Raised inside an import, it can become any error, or be lost."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _leave)
+
+
+def wind_up_on_interrupt() -> None:
+    """Make Ctrl-C raise KeyboardInterrupt again, once there is work to wind up."""
+    if signal.getsignal(signal.SIGINT) is _leave:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _leave(*_: object) -> None:
+    os.write(2, b"Interrupted.\n")
+    os._exit(INTERRUPTED)

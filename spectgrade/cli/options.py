@@ -27,7 +27,7 @@ Convention = Annotated[
         help="For files that do not record their sides: stored right to left, or left to right.",
     ),
 ]
-Assignments = Annotated[
+Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated."),
 ]
@@ -41,7 +41,7 @@ Jobs = Annotated[
     Option(metavar="N", help="Processes on this machine.", show_default="as many as help"),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
-Model = Annotated[
+ModelName = Annotated[
     Path, Argument(metavar="MODEL", help="builtin, builtin-1, or a folder from train or adapt.")
 ]
 Scans = Annotated[list[Path], Argument(metavar="SCAN_OR_FOLDER...", help="At any depth.")]

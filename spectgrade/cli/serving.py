@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 from typer.core import TyperCommand
 
 import spectgrade
@@ -29,7 +29,8 @@ class WithSeveralTitles(TyperCommand):
 
 
 def serve(
-    model: options.Model,
+    context: Context,
+    model: options.ModelName,
     out: options.Out,
     allow: Annotated[list[str], Option(metavar="AE...", help="The AE titles that may call.")],
     host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
@@ -56,18 +57,4 @@ def serve(
         signal.signal(number, lambda *_: stop.set())
     logging.getLogger("spectgrade").setLevel(logging.INFO)
     with working():
-        spectgrade.serve(
-            model,
-            out,
-            allow=allow,
-            host=host,
-            port=port,
-            ae_title=ae_title,
-            send=send,
-            site=site,
-            show_names=show_names,
-            tls_cert=tls_cert,
-            tls_key=tls_key,
-            tls_ca=tls_ca,
-            stop=stop,
-        )
+        spectgrade.serve(**context.params, stop=stop)

@@ -12,10 +12,10 @@ from rich.text import Text
 from typer import echo
 
 from spectgrade.reports import wording
-from spectgrade.storage.csv_output import format_csv
+from spectgrade.tables.writing import format_csv
 
 if TYPE_CHECKING:
-    from spectgrade.model.results import ScanResult
+    from spectgrade.results.result import ScanResult
 
 _REFUSALS_SHOWN = 10
 _STATUS_STYLES = {"error": "red", "refused": "red", "warning": "yellow", "skipped": "yellow"}
@@ -88,7 +88,7 @@ def show_adaptation(summary: Mapping[str, Any], folder: Path) -> None:
     graded = ", ".join(f"{count} {name}" for count, name in counts)
     unlabelled = f"{summary['n_unlabelled']} with no label, of which 25% to 75% should be normal"
     echo(f"Scans: {unlabelled if summary['n_unlabelled'] else graded}.")
-    echo(f"Fitted: {', '.join(summary['fitted'])}.")
+    echo(f"Fitted: {wording.what_was_fitted(summary['fitted'])}.")
     if summary["gain"]:
         echo(f"This camera's healthy binding is {1 / summary['gain']:.0%} of the model's.")
     echo(f"  {'':<28}{'before':<8}after, cross-validated")
@@ -102,7 +102,7 @@ def show_adaptation(summary: Mapping[str, Any], folder: Path) -> None:
 
 
 def show_check(rows: Sequence[Mapping[str, Any]]) -> None:
-    """A table for a person, or CSV for a pipe."""
+    """Print the rows as a table for a person, or as CSV for a pipe."""
     console = Console(highlight=False)
     if console.is_terminal:
         table = Table(*(Column(name, overflow="fold") for name in rows[0]), box=box.SIMPLE)

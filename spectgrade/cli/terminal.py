@@ -8,7 +8,7 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
-from spectgrade.cli.interrupts import INTERRUPTED, wind_up_on_interrupt
+from spectgrade.cli.main import INTERRUPTED, wind_up_on_interrupt
 from spectgrade.errors import SpectgradeError
 from spectgrade.tasks import Progress
 

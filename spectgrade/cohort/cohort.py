@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from spectgrade.cohort.findings import Finding
-from spectgrade.cohort.labels import Label
-from spectgrade.cohort.votes import soft_targets
+from spectgrade.cohort.label import Label, soft_targets
 from spectgrade.measurement.scan import Scan
 from spectgrade.readers.discovery import ScanFile
 from spectgrade.scale import Scale
@@ -49,7 +48,7 @@ class Cohort(Survey):
         return any(label.origin == "simulated" for label in self.labels)
 
     def normals(self, rows: np.ndarray) -> list[Scan]:
-        """One for each patient who has a normal scan among these rows."""
+        """Pick one normal scan of each patient who has one among these rows."""
         normal = rows[self.ranks[rows] == 0]
         _, first = np.unique(self.patients[normal], return_index=True)
         return [self.scans[row] for row in normal[first]]

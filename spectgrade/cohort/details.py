@@ -8,16 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from spectgrade.cohort.bids_tables import bids_tables, read_bids_labels, tables_beside
-from spectgrade.cohort.headings import DETAILS, SCAN_HEADINGS
-from spectgrade.cohort.label import Label, ungraded_label_of
-from spectgrade.cohort.labels import find_table
-from spectgrade.cohort.matching import Fit, Match, ScanIndex
-from spectgrade.cohort.sessions import match_rows
+from spectgrade.cohort.label import DETAILS, SCAN_HEADINGS, Label, ungraded_label_of
+from spectgrade.cohort.label_tables import bids_tables, find_table, read_bids_labels, tables_beside
+from spectgrade.cohort.matching import Closeness, Match, ScanIndex, match_rows
 from spectgrade.errors import SpectgradeError
 from spectgrade.readers.discovery import ScanFile
 from spectgrade.scale import Scale
-from spectgrade.storage.tables import read_table
+from spectgrade.tables.columns import read_table
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +37,7 @@ class Details:
 
 
 def find_details(scans: Sequence[ScanFile], sources: Sequence[Path], table: Path | None) -> Details:
-    """From each source folder's own tables, and from `table`, which alone gives ages if named."""
+    """Gather the details from each folder's tables and from `table`, whose ages replace theirs."""
     details = Details()
     for folder in filter(Path.is_dir, sources):
         inside = [scan.name for scan in scans if scan.path.is_relative_to(folder)]
@@ -80,12 +77,12 @@ def _rows(table: Path) -> list[Label]:
 
 
 def _by_scan(values: Sequence[_Value | None], matches: Sequence[Match]) -> dict[str, _Value]:
-    """The closest row decides: a scan's own, then its session's, then its patient's."""
-    stated: dict[str, dict[Fit, set[_Value]]] = {}
+    """Give each scan its closest row's value: its own, its session's, or else its patient's."""
+    stated: dict[str, dict[Closeness, set[_Value]]] = {}
     for value, match in zip(values, matches, strict=True):
         if value and not match.ambiguous:
             for scan in match.scans:
-                fit = min(match.fit, Fit.PATH)
+                fit = min(match.fit, Closeness.PATH)
                 stated.setdefault(scan, {}).setdefault(fit, set()).add(value)
     closest = {scan: by_fit[max(by_fit)] for scan, by_fit in stated.items()}
     return {scan: found.pop() for scan, found in closest.items() if len(found) == 1}

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from spectgrade.cohort.headings import PATIENT_HEADINGS
+from spectgrade.cohort.label import PATIENT_HEADINGS
 from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
-from spectgrade.storage.cells import Row, Sheet, uncalculated_error
-from spectgrade.storage.sheets import read_sheets
-from spectgrade.storage.tables import heading_key
+from spectgrade.tables.columns import heading_key
+from spectgrade.tables.reading import read_sheets
+from spectgrade.tables.sheet import Row, Sheet, uncalculated_error
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class FeatureTable:
 
 
 def read_feature_table(path: Path, scale: str | Sequence[str] | None = None) -> FeatureTable:
-    """Without a `scale`, the labels are numbers and sorting them gives it."""
+    """Read a table of features. Without a `scale`, the labels are numbers, and are sorted."""
     even = [sheet for sheet in read_sheets(path) if _has_even_rows(sheet)]
     if not even:
         raise SpectgradeError(f"{path} needs rows of equal length: features, then the label.")
@@ -81,7 +81,7 @@ def _has_even_rows(sheet: Sheet) -> bool:
 
 
 def _without_headings(rows: list[Row], path: Path) -> tuple[list[Row], list[str]]:
-    """Also without identifiers, which in a sorted table give the label away; and the patients."""
+    """Drop headings and identifiers, which can give labels away. Return the patients too."""
     first, patients = rows[0].cells, []
     keys = [heading_key(cell) for cell in first[:-1]]
     of_patients = [at for at, key in enumerate(keys) if key in _PATIENT_KEYS]

@@ -21,6 +21,7 @@ class Finding:
     scan: str
     status: Literal["error", "refused", "skipped", "warning"]
     reason: str
+    is_synthetic: bool = False
 
     def __str__(self) -> str:
         return f"{self.scan}: {self.reason}" if self.scan else self.reason
@@ -32,7 +33,7 @@ def stop_on_errors(findings: Sequence[Finding]) -> None:
 
 
 def log_findings(findings: Sequence[Finding]) -> None:
-    """One line per kind of finding, so that 500 alike do not bury the one that differs."""
+    """Log a line per kind of finding, so that 500 alike do not bury the one that differs."""
     alike: dict[tuple[str, str], list[str]] = {}
     for finding in findings:
         if finding.status != "error":
@@ -40,3 +41,8 @@ def log_findings(findings: Sequence[Finding]) -> None:
     for (status, reason), scans in alike.items():
         which = f" ({first_few(scans, 3)})" if any(scans) else ""
         log.warning("%s%s: %s", status.capitalize(), which, reason)
+
+
+def synthetic_scan(scan: str) -> Finding:
+    reason = "Synthetic scans are left out, since their parents would leak across folds."
+    return Finding(scan, "skipped", reason, is_synthetic=True)

@@ -7,7 +7,7 @@ from spectgrade.errors import SpectgradeError
 
 
 def assign_folds(ranks: np.ndarray, patients: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """The fold in which each scan is held out."""
+    """Return the fold in which each scan is held out."""
     # Shuffled here, since the splitter's own shuffle spoils the balance in some versions.
     shuffled = np.random.default_rng(seed).permutation(patients.max() + 1)[patients]
     fold_of = np.empty(len(ranks), int)

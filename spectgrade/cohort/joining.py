@@ -4,17 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from spectgrade.cohort.findings import Finding
-from spectgrade.cohort.label import Label
-from spectgrade.cohort.matching import Fit, ScanIndex
+from spectgrade.cohort.findings import Finding, synthetic_scan
+from spectgrade.cohort.label import Label, with_row_votes
+from spectgrade.cohort.matching import Closeness, ScanIndex, match_rows, scan_dates, session_key
 from spectgrade.cohort.patients import with_patients
-from spectgrade.cohort.sessions import match_rows, scan_dates, session_key
-from spectgrade.cohort.votes import with_row_votes
 from spectgrade.errors import first_few
-from spectgrade.readers.record import Identity
+from spectgrade.readers.raw_scan import Identity
 from spectgrade.scale import Scale
 
-SYNTHETIC = "Synthetic scans are left out, since their parents would leak across folds."
 UNLABELLED = "No label names this scan."
 MISSING = "It has a label, but no scan has this name. Check the spelling, or add the scan."
 _NO_GRADE = "Its label has no grade."
@@ -26,7 +23,7 @@ def join_labels(
     scale: Scale,
     identities: Mapping[str, Identity] | None = None,
 ) -> tuple[dict[str, Label], list[Finding]]:
-    """The usable label of each scan that has one, in the order of `scans`.
+    """Find the usable label of each scan that has one, in the order of `scans`.
 
     `identities` has what the scans' headers say of their patients and studies.
     """
@@ -34,14 +31,14 @@ def join_labels(
     visit_rows = Counter(
         scan for scan, _ in {(one.scan, one.session) for one in labels if one.session}
     )
-    claims: dict[str, list[tuple[Fit, Label]]] = defaultdict(list)
+    claims: dict[str, list[tuple[Closeness, Label]]] = defaultdict(list)
     row_folders = {}
     findings, disputed = [], set()
     for label, match in zip(labels, match_rows(labels, index), strict=True):
         if not (match.scans or label.needs_scan):
             continue
         # A row about one visit must not label the scans of the patient's other visits.
-        unplaced_visit = label.session and match.fit == Fit.CONTAINER
+        unplaced_visit = label.session and match.fit == Closeness.CONTAINER
         days = len(scan_dates(match.scans, identities)) if unplaced_visit else 0
         if match.ambiguous or days > visit_rows[label.scan]:
             reason = (
@@ -63,7 +60,7 @@ def join_labels(
         else:
             for scan in match.scans:
                 claims[scan].append((match.fit, label))
-                if match.fit in (Fit.CONTAINER, Fit.SESSION):
+                if match.fit in (Closeness.CONTAINER, Closeness.SESSION):
                     row_folders[scan] = match.scans[0]
     joined = {}
     for scan in scans:
@@ -79,7 +76,10 @@ def join_labels(
     used = {label.place for scan in scans for label in _closest(claims[scan])}
     # A folder's row has found its scans, even if each of them has a row of its own.
     outfitted = {
-        label.place: label for scan in scans for fit, label in claims[scan] if fit > Fit.SESSION
+        label.place: label
+        for scan in scans
+        for fit, label in claims[scan]
+        if fit > Closeness.SESSION
     }
     findings += [
         Finding(label.scan, "refused", MISSING)
@@ -92,27 +92,27 @@ def join_labels(
 
 
 def _rival(label: Label, scans: list[str], index: ScanIndex) -> str:
-    """Another scan that the row would mean, if its id were only a row number."""
+    """Name another scan that the row would mean, if its id were only a row number."""
     others = index.match(label.patient).scans if label.named_by_id else []
     return "" if not others or set(others) & set(scans) else others[0]
 
 
-def _stated_patient(claims: list[tuple[Fit, Label]]) -> str:
+def _stated_patient(claims: list[tuple[Closeness, Label]]) -> str:
     labels = [_best(claims), *(label for _, label in claims)]
     return next((label.patient for label in labels if label.patient), "")
 
 
-def _closest(claims: list[tuple[Fit, Label]]) -> list[Label]:
-    """A scan's own row beats its folder's, or that of a namesake in another folder."""
-    best = max((fit for fit, _ in claims), default=Fit.NONE)
-    return [label for fit, label in claims if fit >= min(best, Fit.PATH)]
+def _closest(claims: list[tuple[Closeness, Label]]) -> list[Label]:
+    """Keep the closest rows: a scan's own beats its folder's, or a namesake's elsewhere."""
+    best = max((fit for fit, _ in claims), default=Closeness.NONE)
+    return [label for fit, label in claims if fit >= min(best, Closeness.PATH)]
 
 
-def _best(claims: list[tuple[Fit, Label]]) -> Label:
+def _best(claims: list[tuple[Closeness, Label]]) -> Label:
     return max(_closest(claims), key=lambda label: bool(label.text))
 
 
-def _conflict(scan: str, claims: list[tuple[Fit, Label]]) -> Finding | None:
+def _conflict(scan: str, claims: list[tuple[Closeness, Label]]) -> Finding | None:
     closest = [label for label in _closest(claims) if label.text or label.session]
     # A visit without a grade must not be given that of another visit.
     several_visits = len({session_key(label.session) for label in closest}) > 1
@@ -134,7 +134,7 @@ def _conflict(scan: str, claims: list[tuple[Fit, Label]]) -> Finding | None:
 
 def _unusable(scan: str, label: Label, scale: Scale) -> Finding | None:
     if label.origin == "synthetic":
-        return Finding(scan, "skipped", SYNTHETIC)
+        return synthetic_scan(scan)
     if not label.text:
         return Finding(scan, "skipped", _NO_GRADE)
     if label.rank is None:

@@ -1,15 +1,54 @@
-"""What one row of a table says about a scan."""
+"""What a table says about one scan: its headings, its row, and several readers' votes."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from statistics import median_high, median_low
+from typing import Any
+
+import numpy as np
 
 from spectgrade.decimals import parse_number
 from spectgrade.scale import Scale
-from spectgrade.storage.tables import Record
+from spectgrade.tables.columns import Record
+
+_PATIENT = ("patient", "patient_id", "participant_id", "participant", "subject", "subject_id")
+_PATIENT_NUMBER = ("patno", "patient_no", "patient_number", "subject_no", "pid")
+
+PATIENT_HEADINGS = (*_PATIENT, *_PATIENT_NUMBER)
+SCAN_HEADINGS = (
+    *("filename", "scan", "file", "path", "filepath", "image", "scan_name", "scan_id"),
+    *("image_id", "image_data_id", "volume", "id", *_PATIENT, "name", *_PATIENT_NUMBER),
+)
+GRADE_HEADINGS = (
+    *("target", "grade", "label", "class", "rating", "visual_grade", "score"),
+    "datscan_visintrp",
+)
+AGE_HEADINGS = ("age", "age_at_scan", "age_years", "age_at_visit")
+SESSION_HEADINGS = ("session_id", "session", "event_id", "visit_id", "visit", "timepoint")
+DETAILS = {
+    "patient": PATIENT_HEADINGS,
+    "session": SESSION_HEADINGS,
+    "age": AGE_HEADINGS,
+    "site": ("site", "site_id", "centre", "center", "hospital", "cno"),
+    "date": ("date", "scan_date", "study_date", "acq_date", "acq_time", "datscan_date"),
+    "sex": ("sex", "gender"),
+    "reader": ("reader", "rater", "observer", "reader_id", "rater_id", "reader_name", "rater_name"),
+    "origin": ("origin",),
+}
+
+
+READER_COLUMNS = ("reader*", "rater*", "observer*", "grade_reader*", "grade_rater*")
 
 _SEXES = {"f": "female", "w": "female", "female": "female", "m": "male", "male": "male"}
+
+_UNNAMED = "unnamed"
+# Headings arrive in lower case, with only their letters and digits.
+_COLUMN = re.compile(r"(?:grade)?(reader|rater|observer)(?!s$|id$|name$)(.+?)(?:grade|score)?")
+_NUMBER_OR_LETTER = re.compile(r"\d+|[a-z]")
+_NO_READINGS = re.compile("conf|certain|count|agree|note|comment|time|date|years|exper|quality")
 
 
 @dataclass(frozen=True)
@@ -58,7 +97,7 @@ def label_of(record: Record, table_name: str, scale: Scale) -> Label:
 
 
 def ungraded_label_of(record: Record, table_name: str) -> Label:
-    """All but the grade and the origin."""
+    """Read all that a row says but the grade and the origin."""
     scan = record.cells.get("scan", "")
     return Label(
         scan=scan,
@@ -76,7 +115,7 @@ def ungraded_label_of(record: Record, table_name: str) -> Label:
 
 
 def site_key(site: str) -> tuple[str, ...]:
-    """The same for every spelling: letters without their accents, and numbers by their value."""
+    """Reduce a site's name to plain letters and numbers, so that its spellings are equal."""
     plain = unicodedata.normalize("NFKD", site.casefold()).translate(str.maketrans("øłđı", "oldi"))
     pieces = re.findall(r"\d+|[^\W\d_]", re.sub(r"(?<=\d)[.,]0+$", "", plain))
     return tuple(piece.lstrip("0") for piece in pieces) or (site,)
@@ -94,3 +133,62 @@ def _age(written: str) -> float | None:
     bare = re.sub(r"(?i)^[>≥]=?|\+? *(y|yrs?|years?)?$", "", unicodedata.normalize("NFKC", written))
     age = parse_number(bare)
     return age if 1 <= age <= 120 else None
+
+
+def reader_columns(records: Sequence[Record], scale: Scale) -> dict[str, str]:
+    """Map readers' columns to their names. `reader_smith` must hold nothing but grades."""
+    columns = {}
+    for key in records[0].cells if records else ():
+        if not (parts := _COLUMN.fullmatch(key)) or _NO_READINGS.search(key):
+            continue
+        if _NUMBER_OR_LETTER.fullmatch(parts[2]):
+            columns[key] = f"{parts[1]} {parts[2].upper()}"
+            continue
+        cells = set(filter(None, (record.get(key) for record in records)))
+        if cells and all(scale.rank_of_label(cell) is not None for cell in cells):
+            columns[key] = f"{parts[1]} {parts[2].capitalize()}"
+    return columns
+
+
+def with_column_votes(label: Label, record: Record, columns: dict[str, str], scale: Scale) -> Label:
+    """Add the readers' columns as votes. Without a grade column, their median is the grade."""
+    votes = []
+    for key, reader in columns.items():
+        rank = scale.rank_of_label(record.cells[key])
+        if rank is not None:
+            votes.append((reader, rank))
+        elif record.get(key) and "grade" not in record.cells:
+            return replace(label, text=record.get(key), rank=None)
+    label = replace(label, votes=tuple(votes))
+    return label if label.text or not votes else _with_median(label, scale)
+
+
+def with_row_votes(label: Label, rows: Sequence[Label], scale: Scale) -> Label:
+    """Combine the readers' rows about one scan, none of whom contradicts themselves."""
+    graded = [row for row in rows if row.text]
+    if not any(row.reader for row in graded):
+        return label
+    if unusable := [row for row in graded if row.rank is None]:
+        return unusable[0]
+    votes = {row.reader or _UNNAMED: row.rank or 0 for row in graded}
+    details: dict[str, Any] = {
+        name: next(filter(None, (getattr(row, name) for row in rows)), getattr(label, name))
+        for name in ("age", "site", "sex")
+    }
+    return _with_median(replace(label, votes=tuple(votes.items()), **details), scale)
+
+
+def _with_median(label: Label, scale: Scale) -> Label:
+    rank = median_high(rank for _, rank in label.votes)
+    return replace(label, rank=rank, text=scale.names[rank])
+
+
+def soft_targets(labels: Sequence[Label], n_grades: int) -> np.ndarray | None:
+    """Return each scan's shares of the votes, or of a contrary consensus. None if all agree."""
+    targets = np.zeros((len(labels), n_grades))
+    for row, label in zip(targets, labels, strict=True):
+        ranks = [rank for _, rank in label.votes]
+        if not ranks or not median_low(ranks) <= (label.rank or 0) <= median_high(ranks):
+            ranks = [label.rank or 0]
+        row += np.bincount(ranks, minlength=n_grades) / len(ranks)
+    return targets if (targets.max(axis=1, initial=0) < 1).any() else None

@@ -1,19 +1,24 @@
-"""Loading a data set, with every scan accounted for."""
+"""Loading a data set, with every scan accounted for and the whole of it checked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spectgrade.cohort.checks import rare_grades, reversed_scale, telltale_sites, with_copies_noted
+import networkx as nx
+import numpy as np
+from scipy import stats
+from scipy.spatial import KDTree
+
+from spectgrade.cohort.alignment_options import BatchAlignmentOptions
 from spectgrade.cohort.cohort import Cohort, Survey
 from spectgrade.cohort.details import with_bids_ages
-from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
-from spectgrade.cohort.joining import SYNTHETIC, join_labels
-from spectgrade.cohort.labels import find_table, labels_from_folders, read_labels
+from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors, synthetic_scan
+from spectgrade.cohort.joining import join_labels
+from spectgrade.cohort.label_tables import find_table, labels_from_folders, read_labels
 from spectgrade.cohort.patients import unidentified_patients
-from spectgrade.cohort.steering import Steering
 from spectgrade.config import Preprocessing
-from spectgrade.measurement.loading import load_all
+from spectgrade.geometry.atlas import SIDES
+from spectgrade.measurement.cache import load_all
 from spectgrade.measurement.scan import Refusal, Request
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.laterality import Convention, parse_convention
@@ -21,6 +26,14 @@ from spectgrade.running.runner import Runner
 from spectgrade.scale import Scale
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress
+
+# Copies still match after a change of format, units or storage order.
+_COPY_SBR_TOLERANCE = 0.02
+_COPY_RMS_TOLERANCE = 0.01
+_REVERSAL_SIGNIFICANCE = 0.001
+_PLAINLY_REVERSED = 0.7
+_SITE_SIGNIFICANCE = 0.01
+_SITE_LEAST_CRAMERS_V = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class LabelledFolder:
     table: Path | None
     scale: Scale
     convention: Convention | None
-    steering: Steering
+    alignment_options: BatchAlignmentOptions
     runner: Runner
 
     @classmethod
@@ -41,7 +54,7 @@ class LabelledFolder:
         labels: StrPath | None,
         scale: str | Sequence[str] | None,
         convention: str | None,
-        steering: Steering | None = None,
+        alignment_options: BatchAlignmentOptions | None = None,
         runner: Runner | None = None,
     ) -> "LabelledFolder":
         table = Path(labels) if labels else find_table(Path(data))
@@ -50,13 +63,13 @@ class LabelledFolder:
             table,
             Scale.parse(scale),
             parse_convention(convention),
-            steering or Steering(),
+            alignment_options or BatchAlignmentOptions(),
             runner or Runner(),
         )
 
     @property
     def paths(self) -> list[Path]:
-        return [self.folder, *filter(None, [self.table, self.steering.table])]
+        return [self.folder, *filter(None, [self.table, self.alignment_options.table])]
 
     def load_usable(
         self,
@@ -65,7 +78,7 @@ class LabelledFolder:
         progress: Progress,
         survey: Survey | None = None,
     ) -> Cohort:
-        """Stops at the first sign of an unusable data set: before reading any scan, if it can."""
+        """Load the data set, and stop at the first sign that it is unusable."""
 
         def require_usable(survey: Survey) -> None:
             stop_on_errors(survey.findings)
@@ -95,9 +108,9 @@ class LabelledFolder:
         return Survey(self.scale, [files[name] for name in joined], list(joined.values()), findings)
 
     def load(self, survey: Survey, method: Preprocessing, progress: Progress) -> Cohort:
-        guidance = self.steering.guidance([file.name for file in survey.files])
+        options = self.alignment_options.for_scans([file.name for file in survey.files])
         requests = [
-            Request(file, self.convention, label.age, guidance[file.name], label.site)
+            Request(file, self.convention, label.age, options[file.name], label.site)
             for file, label in zip(survey.files, survey.labels, strict=True)
         ]
         files, labels, scans, findings = [], [], [], list(survey.findings)
@@ -107,7 +120,7 @@ class LabelledFolder:
                 findings.append(Finding(file.name, "refused", scan.reason))
                 continue
             if scan.header.origin == "synthetic":
-                findings.append(Finding(file.name, "skipped", SYNTHETIC))
+                findings.append(synthetic_scan(file.name))
                 continue
             files.append(file)
             labels.append(
@@ -119,3 +132,101 @@ class LabelledFolder:
         return replace(
             cohort, findings=cohort.findings + telltale_sites(cohort) + reversed_scale(cohort)
         )
+
+
+def rare_grades(survey: Survey, minimum: int) -> list[Finding]:
+    """Report grades with too few patients, since all of a patient's scans go into one fold."""
+    counts = {
+        name: len(np.unique(survey.patients[survey.ranks == rank]))
+        for rank, name in enumerate(survey.scale.names)
+    }
+    rare = [f"'{name}' has {count}" for name, count in counts.items() if count < minimum]
+    if not rare:
+        return []
+    reason = (
+        f"Every grade needs usable scans of at least {minimum} patients, but {', '.join(rare)}. "
+        "Add scans, or merge grades in the labels and list those that remain with --scale."
+    )
+    if len(set(survey.patients)) < len(survey.patients):
+        reason += " If some scans are wrongly taken for one patient's, give a patient column."
+    return [Finding("", "error", reason)]
+
+
+def with_copies_noted(cohort: Cohort) -> Cohort:
+    """Make copies of one image one patient's, so that none is tested on after training on it."""
+    findings, same_patient = list(cohort.findings), nx.Graph()
+    for copy, original in _copies(cohort).items():
+        name, twin = cohort.files[copy].name, cohort.files[original].name
+        if cohort.ranks[copy] == cohort.ranks[original]:
+            reason = f"It is a duplicate image of {twin}. Both are kept in one fold."
+            findings.append(Finding(name, "warning", reason))
+        else:
+            reason = (
+                f"It is a duplicate image of {twin}, with a conflicting grade. Correct the wrong "
+                "grade, or replace the wrong file."
+            )
+            findings.append(Finding(name, "error", reason))
+        same_patient.add_edge(*(cohort.patients[[copy, original]]))
+    names = dict(zip(cohort.patients, (label.patient for label in cohort.labels), strict=True))
+    merged = {one: min(group) for group in nx.connected_components(same_patient) for one in group}
+    labels = [
+        replace(label, patient=names[merged.get(patient, patient)])
+        for label, patient in zip(cohort.labels, cohort.patients, strict=True)
+    ]
+    return replace(cohort, labels=labels, findings=findings)
+
+
+def _copies(cohort: Cohort) -> dict[int, int]:
+    """Map each copy's index to that of the first scan that it copies."""
+    if not cohort.scans:
+        return {}
+    ratios = KDTree([list(scan.sbr.values()) for scan in cohort.scans])
+    copies: dict[int, int] = {}
+    for first, second in sorted(ratios.query_pairs(_COPY_SBR_TOLERANCE, p=np.inf)):
+        difference = cohort.scans[first].crop - cohort.scans[second].crop
+        if np.sqrt(np.mean(difference**2)) < _COPY_RMS_TOLERANCE:
+            copies.setdefault(second, first)
+    return copies
+
+
+def reversed_scale(cohort: Cohort) -> list[Finding]:
+    """Report labels that rise with the binding. A network would call the healthy severe."""
+    rows = cohort.one_per_patient
+    ranks = cohort.ranks[rows]
+    binding = [sum(cohort.scans[row].sbr[f"putamen_{side}"] for side in SIDES) for row in rows]
+    if len(set(ranks)) < 2 or len(set(binding)) < 3:
+        return []
+    rise = stats.spearmanr(ranks, binding, alternative="greater")
+    if rise.pvalue > _REVERSAL_SIGNIFICANCE and rise.statistic < _PLAINLY_REVERSED:
+        return []
+    names = cohort.scale.names
+    reason = (
+        f"Binding rises with the grade (Spearman {rise.statistic:.2f}), so the labels seem to be "
+        f"reversed: '{names[0]}' must be the healthiest. List the labels from normal upward with "
+        f"--scale, such as --scale {','.join(reversed(names))}, or --scale "
+        f"{','.join(map(str, reversed(range(len(names)))))} if they are numbers."
+    )
+    return [Finding("", "error", reason)]
+
+
+def telltale_sites(survey: Survey) -> list[Finding]:
+    """Report sites that predict the label. A network could learn the camera, not the disease."""
+    cases = [
+        (survey.labels[at].site, survey.ranks[at])
+        for at in survey.one_per_patient
+        if survey.labels[at].site
+    ]
+    if not cases:
+        return []
+    counts = stats.contingency.crosstab(*zip(*cases, strict=True)).count
+    if min(counts.shape) < 2:
+        return []
+    strength = stats.contingency.association(counts)
+    chance = stats.chi2_contingency(counts).pvalue
+    if chance > _SITE_SIGNIFICANCE or strength < _SITE_LEAST_CRAMERS_V:
+        return []
+    reason = (
+        f"The site predicts the label (Cramér's V {strength:.2f}), so cross-validation may flatter "
+        "the model. Read the results per site, and test on a site left out of training."
+    )
+    return [Finding("", "warning", reason)]

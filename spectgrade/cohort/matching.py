@@ -1,11 +1,16 @@
-"""Which scans a label means, when it gives a path, a file name, a stem or a patient's folder."""
+"""Which scans a row means: it may give a path, a file name, a stem, a patient or a visit."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from enum import IntEnum
+
+from spectgrade.cohort.label import Label
+from spectgrade.readers.raw_scan import Identity
 
 _Parts = tuple[str, ...]
 
@@ -14,8 +19,11 @@ _EXTENSION = re.compile(r"(\.(nii|hdr|img|dcm|ima))?(\.gz)?(?=#|$)")
 _PPMI_NAME = re.compile(r"ppmi_(\d+)_.*")
 _IMAGE_ID = re.compile(r".*_(i\d+)")
 
+_BIDS_SESSION = re.compile(r"(?<![^/_])ses-([^/_.#]+)")
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?!\d)")
 
-class Fit(IntEnum):
+
+class Closeness(IntEnum):
     """How well a name fits a scan; a closer fit wins."""
 
     NONE = 0
@@ -30,7 +38,7 @@ class Fit(IntEnum):
 @dataclass(frozen=True)
 class Match:
     scans: list[str]
-    fit: Fit
+    fit: Closeness
     ambiguous: bool = False
     """The name fits several scans, and not because they share a folder."""
 
@@ -63,7 +71,7 @@ class ScanIndex:
 
     def match(self, name: str) -> Match:
         if name in self._exact:
-            return Match([name], Fit.EXACT)
+            return Match([name], Closeness.EXACT)
         parts = name_parts(name)
         match = self._match(parts)
         if match.scans or len(parts) != 1:
@@ -72,16 +80,18 @@ class ScanIndex:
         bare = _number(parts[0]) or parts[0]
         spellings = {f"sub-{parts[0]}", f"i{bare}", *self._participants.get(bare, ())}
         found = [self._match((spelling,)) for spelling in sorted(spellings)]
-        return _any_of([match for match in found if match.scans], Fit.CONTAINER) or match
+        return _any_of([match for match in found if match.scans], Closeness.CONTAINER) or match
 
     def _match(self, parts: _Parts) -> Match:
         # Spreadsheets drop the leading zeros of 007.
         respelled = self._numbers.get(_number(parts[0]), ()) if len(parts) == 1 else ()
         spellings = [(spelling,) for spelling in sorted(respelled)]
-        files = self._files(parts) or _any_of(list(map(self._files, spellings)), Fit.NUMBER)
-        folder = self._folder(parts) or _any_of(list(map(self._folder, spellings)), Fit.CONTAINER)
+        files = self._files(parts) or _any_of(list(map(self._files, spellings)), Closeness.NUMBER)
+        folder = self._folder(parts) or _any_of(
+            list(map(self._folder, spellings)), Closeness.CONTAINER
+        )
         if not (files and folder):
-            return files or folder or Match([], Fit.NONE)
+            return files or folder or Match([], Closeness.NONE)
         if files.ambiguous:  # Such as a file named 1 in every patient's folder.
             return folder
         if set(files.scans) <= set(folder.scans):
@@ -90,13 +100,13 @@ class ScanIndex:
 
     def _files(self, parts: _Parts) -> Match | None:
         if scans := self._whole.get(parts):
-            return Match(scans, Fit.PATH, len(scans) > 1)
+            return Match(scans, Closeness.PATH, len(scans) > 1)
         # Either path may be the longer, but folders that both give must agree.
         if scans := self._ends.get(parts):
-            return Match(scans, Fit.PATH_END, len(scans) > 1)
+            return Match(scans, Closeness.PATH_END, len(scans) > 1)
         for end in _endings(parts):
             if scans := self._whole.get(end):
-                return Match(scans, Fit.PATH_END, len(scans) > 1)
+                return Match(scans, Closeness.PATH_END, len(scans) > 1)
             if end[:-1] in self._container_paths:
                 break  # Its folder is here and lacks it, so a namesake further up is another scan.
         return None
@@ -105,14 +115,14 @@ class ScanIndex:
         for end in _endings(parts):
             folders = self._containers.get(end, {})
             if end in self._container_paths:
-                return Match(folders[end], Fit.CONTAINER)
+                return Match(folders[end], Closeness.CONTAINER)
             if folders and end == parts:
                 scans = [scan for inside in folders.values() for scan in inside]
-                return Match(scans, Fit.CONTAINER, len(folders) > 1)
+                return Match(scans, Closeness.CONTAINER, len(folders) > 1)
         return None
 
 
-def _any_of(options: Sequence[Match | None], fit: Fit) -> Match | None:
+def _any_of(options: Sequence[Match | None], fit: Closeness) -> Match | None:
     if not (matches := list(filter(None, options))):
         return None
     scans = [scan for match in matches for scan in match.scans]
@@ -129,7 +139,7 @@ def _endings(parts: _Parts) -> list[_Parts]:
 
 
 def _containers(parts: _Parts) -> list[_Parts]:
-    """The folders above a scan, what it is a series of, and the patient or image in its name."""
+    """List the folders above a scan, what it is a series of, and the IDs in its name."""
     *folders, name = parts or ("",)
     containers = [parts[:depth] for depth in range(1, len(parts))]
     if "#" in name:
@@ -145,3 +155,69 @@ def _containers(parts: _Parts) -> list[_Parts]:
 def _number(text: str) -> str:
     digits = re.fullmatch(r"0*([0-9]+)([.,]0+)?", text)
     return digits[1] if digits else ""
+
+
+_NO_MATCH = Match([], Closeness.NONE)
+
+
+def session_key(session: str) -> str:
+    """Reduce a session's name, so that `ses-01`, `Visit 1` and `1.0` are equal."""
+    bare = re.sub(r"^(session|ses|visit)(?![a-z])|[.,]0+$|[^\w+]|_", "", session.casefold())
+    return re.sub(r"^0+(?=\d)", "", bare)
+
+
+def match_rows(labels: Sequence[Label], index: ScanIndex) -> list[Match]:
+    sessions = {session_key(label.session) for label in labels} - {""}
+    matches = [_match(label.scan, label.session, sessions, index) for label in labels]
+    if all(label.named_by_archive for label in labels) and not any(m.scans for m in matches):
+        return [_match(label.patient, label.session, sessions, index) for label in labels]
+    return matches
+
+
+def scan_dates(scans: Sequence[str], identities: Mapping[str, Identity]) -> set[str]:
+    """Collect the scans' dates, from their headers or else from their paths."""
+    dates = set()
+    for scan in scans:
+        if scan in identities and identities[scan].date:
+            dates.add(identities[scan].date)
+        elif in_path := _DATE.search(scan):
+            with suppress(ValueError):  # A long number may only look like a date.
+                dates.add(date(*map(int, in_path.groups())).isoformat())
+    return dates
+
+
+def _match(name: str, session: str, sessions: set[str], index: ScanIndex) -> Match:
+    match = index.match(name)
+    if not session:
+        return match
+    if not match.scans:
+        joined = (index.match(f"{name}{separator}{session}") for separator in "_-")
+        return next((match for match in joined if match.scans), _NO_MATCH)
+    if match.fit != Closeness.CONTAINER and not match.ambiguous:
+        return match
+    marks = {scan: _session_marks(scan, name) for scan in match.scans}
+    if chosen := [scan for scan in match.scans if session_key(session) in marks[scan]]:
+        return Match(chosen, Closeness.SESSION, match.ambiguous and len(chosen) > 1)
+    if session_key(session) in map(session_key, name_parts(name)):
+        return match
+    # Paths that name no visit at all leave the row to mean the patient's scans as a whole.
+    unmarked = [
+        scan for scan in match.scans if not (marks[scan] & sessions or _BIDS_SESSION.search(scan))
+    ]
+    return Match(unmarked, match.fit, match.ambiguous) if unmarked else _NO_MATCH
+
+
+def _session_marks(scan: str, name: str) -> set[str]:
+    """Return the pieces of a scan's path that may name its visit."""
+    if stated := _BIDS_SESSION.findall(scan):
+        return set(map(session_key, stated))
+    parts = name_parts(scan)
+    own = [session_key(part) for part in name_parts(name)]
+    marks = set()
+    for part in parts:
+        if session_key(part) in own:
+            own.remove(session_key(part))  # Once only: patient 1 may have a visit 1.
+        else:
+            pieces = {session_key(piece) for piece in part.split("_")}
+            marks |= {session_key(part)} | pieces - set(map(session_key, name_parts(name)))
+    return marks

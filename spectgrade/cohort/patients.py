@@ -1,16 +1,16 @@
 """Which scans are one patient's, so that they stay in one fold."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import scipy
 
 from spectgrade.cohort.findings import Finding
-from spectgrade.cohort.label import Label
-from spectgrade.cohort.patient_folders import MAX_EXAMINATIONS, patient_folders
-from spectgrade.readers.record import Identity
+from spectgrade.cohort.label import Label, site_key
+from spectgrade.cohort.label_tables import rank_of_folder
+from spectgrade.readers.raw_scan import Identity
 from spectgrade.scale import Scale
 from spectgrade.storage.files import fingerprint
 
@@ -21,6 +21,24 @@ _PLACEHOLDER = re.compile(
 )
 _MAX_FOR_THE_ONLY_ID = 3
 
+_Folder = tuple[str, ...]
+
+MAX_EXAMINATIONS = 10
+"""More than anyone has of one patient."""
+_MAX_UNDER_A_WORD = 4
+_KINDS = (
+    "scans?|images?|imgs?|data(sets?)?|files|nifti|nii|dicoms?|dcm|analyze|mni|native|raw|aligned"
+    "|spect|pet|nm|dat|datscans?|recon(struct[a-z]*)?|exports?|(pre)?processed|normali[sz]ed"
+    "|train(ing)?|test(ing)?|val(id(ation)?)?|fold|batch|part|set|group|cohort|all|new|old|other"
+    "|patients|subjects|cases|controls|healthy|abnormal|ppmi"
+)
+_VISITS = r"ses-.*|session|visit|v(?=\d)|bl|sc|baseline|follow[ _-]?up|fu|year|month|tp|time"
+_DATE = r"(19|20)\d\d([_.-]?[01]\d[_.-]?[0-3]\d.*|[_.-][01]\d)"
+# A word with a long number, such as scan0042 or PPMI_3001, names one case and sorts nothing.
+_SORTING = re.compile(rf"(({_KINDS}|{_VISITS})[\W_]*\d{{0,2}}[\W_]*){{1,3}}|{_DATE}")
+_YEAR = re.compile(r"(19|20)\d\d")
+_SITE = re.compile(r"site|cent(re|er)|hospital|clinic|scanner|camera")
+
 
 def with_patients(
     labels: Mapping[str, Label],
@@ -28,7 +46,7 @@ def with_patients(
     identities: Mapping[str, Identity],
     scale: Scale,
 ) -> dict[str, Label]:
-    """A table's word or a BIDS name is final. Other scans are grouped by whatever they share.
+    """Give each label a patient: the table's or BIDS's, or else by what the scans share.
 
     `row_folders` is the same for the scans of a folder that one row names.
     """
@@ -72,7 +90,7 @@ def unidentified_patients(labels: Sequence[Label]) -> list[Finding]:
 def _patient_ids(
     labels: Mapping[str, Label], headers: Mapping[str, Identity], examinations: Mapping[str, str]
 ) -> dict[str, str]:
-    """DICOM's, less the constants that anonymisers write. An ID holds within its own site."""
+    """Collect DICOM's patient IDs, per site, less the constants that anonymisers write."""
     ids = {
         scan: f"{labels[scan].site}/{header.patient_id.casefold()}"
         for scan, header in headers.items()
@@ -85,7 +103,7 @@ def _patient_ids(
 
 
 def _uncontradicted(groups: Mapping[str, str], patients: Mapping[str, str]) -> dict[str, str]:
-    """Without the groups that are known to hold several patients."""
+    """Drop the groups that are known to hold several patients."""
     members = _values_by_group(groups, patients)
     return {scan: group for scan, group in groups.items() if len(members[group]) < 2}
 
@@ -98,8 +116,66 @@ def _values_by_group(groups: Mapping[str, str], values: Mapping[str, str]) -> di
 
 
 def patient_of(scan: str, stated: str, identity: Identity) -> str:
-    """A name that is safe to show: the user's own, or a code for the DICOM PatientID."""
+    """Name a scan's patient safely: by the user's own name for them, or a code for their ID."""
     if name := stated or next(iter(_BIDS_PARTICIPANT.findall(scan)), ""):
         return name
     patient_id = identity.patient_id.casefold()
     return "" if _PLACEHOLDER.fullmatch(patient_id) else f"id-{fingerprint(patient_id)[:10]}"
+
+
+def patient_folders(
+    labels: Mapping[str, Label], examinations: Mapping[str, str], scale: Scale
+) -> dict[str, str]:
+    """Name the patient of each scan that lies in a patient's folder."""
+    folders = {scan: tuple(re.split(r"[/\\]", scan.casefold())[:-1]) for scan in labels}
+    grades = _grade_folders(folders, labels, scale)
+    inside: dict[_Folder, list[str]] = defaultdict(list)
+    for scan, path in folders.items():
+        for depth, name in enumerate(path, 1):
+            is_site = _SITE.search(name) or site_key(name) == site_key(labels[scan].site)
+            if not (is_site or name in grades or _SORTING.fullmatch(name)):
+                inside[path[:depth]].append(scan)
+    sizes = {folder: len({examinations[s] for s in scans}) for folder, scans in inside.items()}
+    # Folders side by side are of one kind: beside a large site lies a small site, not a patient.
+    largest: dict[_Folder, int] = defaultdict(int)
+    for folder, size in sizes.items():
+        largest[folder[:-1]] = max(largest[folder[:-1]], size)
+    numbered_children = Counter(
+        folder[:-1] for folder in inside if _has_number(folder) and not _YEAR.fullmatch(folder[-1])
+    )
+    patients: dict[str, str] = {}
+    for folder in sorted(inside, key=len):
+        if _has_number(folder):
+            fits = largest[folder[:-1]] <= MAX_EXAMINATIONS
+        else:
+            fits = largest[folder[:-1]] <= _MAX_UNDER_A_WORD and numbered_children[folder] < 2
+        if fits and len(inside[folder]) < len(labels):
+            for scan in inside[folder]:
+                patients.setdefault(scan, _patient_name(folder, grades))
+    return patients
+
+
+def _grade_folders(
+    folders: Mapping[str, _Folder], labels: Mapping[str, Label], scale: Scale
+) -> set[str]:
+    ranks = {name: rank_of_folder(name, scale) for path in folders.values() for name in path}
+    named = {name for name, rank in ranks.items() if rank is not None}
+    # Folders 1, 2 and 3 are patients, unless each holds that very grade.
+    outermost = {scan: next(filter(named.__contains__, path), "") for scan, path in folders.items()}
+    numbers_are_grades = all(
+        ranks[name] == labels[scan].rank for scan, name in outermost.items() if name
+    )
+    words = {name for name in named if not name.isdigit()}
+    return words | (named & set(outermost.values())) if numbers_are_grades else words
+
+
+def _has_number(folder: _Folder) -> bool:
+    return any(map(str.isdigit, folder[-1]))
+
+
+def _patient_name(folder: _Folder, grades: set[str]) -> str:
+    """Name a folder's patient: baseline/P1 is followup/P1, but mild/001 is not severe/001."""
+    counted = re.fullmatch(r"\d{1,3}", folder[-1])
+    if counted and grades.intersection(folder[:-1]):
+        return "/".join(folder)
+    return "/".join(name for name in folder if not (name in grades or _SORTING.fullmatch(name)))

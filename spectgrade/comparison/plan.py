@@ -1,16 +1,53 @@
-"""What to compare, and on which folds: the config of `compare`."""
+"""The config of `compare`: what to compare, on which folds, and the estimators that it may name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from spectgrade.classical.catalogue import ESTIMATORS, Grid
+from spectgrade.classical.base import OrdinalClassifier
+from spectgrade.classical.cumulative import NNPOM, POM, HypersphereNetwork
+from spectgrade.classical.kernel_methods import (
+    CSSVC,
+    KDLOR,
+    OPBE,
+    PCDOC,
+    SVC1V1,
+    SVC1VA,
+    SVORIM,
+    OrdinalDecomposition,
+    OrdinalSVR,
+)
 from spectgrade.config import Config, Section
 from spectgrade.config_files import load_config, read_toml, validate
 from spectgrade.errors import SpectgradeError, did_you_mean
 from spectgrade.storage.files import StrPath
+
+Grid = dict[str, list[Any]]
+
+_GAMMAS = [0.01, 0.1, 1.0]
+_KERNEL: Grid = {"C": [0.1, 1.0, 10.0, 100.0], "gamma": _GAMMAS}
+_REGRESSION: Grid = _KERNEL | {"epsilon": [0.01, 0.1]}
+_NETWORK: Grid = {"hidden": [5, 20], "penalty": [0.01, 1.0]}
+_CODES = ("ordered-partitions", "one-vs-next", "one-vs-followers", "one-vs-previous")
+
+# Each with the parameters that are searched, unless the plan names others.
+ESTIMATORS: dict[str, tuple[Callable[..., OrdinalClassifier], Grid]] = {
+    "svc1v1": (SVC1V1, _KERNEL),
+    "svc1va": (SVC1VA, _KERNEL),
+    "svr": (OrdinalSVR, _REGRESSION),
+    "cssvc": (CSSVC, _KERNEL),
+    "pcdoc": (PCDOC, _REGRESSION),
+    **{code: (partial(OrdinalDecomposition, code=code), _KERNEL) for code in _CODES},
+    "opbe": (OPBE, _KERNEL),
+    "pom": (POM, {"penalty": [0.0, 0.1, 1.0, 10.0]}),
+    "nnpom": (NNPOM, _NETWORK),
+    "hyperspheres": (HypersphereNetwork, _NETWORK),
+    "svorim": (SVORIM, _KERNEL),
+    "kdlor": (KDLOR, {"gamma": _GAMMAS, "u": [1e-4, 1e-2, 1.0]}),
+}
 
 _SECTIONS = ("comparison", "networks", "methods")
 
@@ -26,7 +63,7 @@ class Classical(Section):
     estimator: str
     rebalancing: Literal["none", "ogo-sp", "smote"] = "none"
     search: Grid | None = None
-    """Parameters with the values to try. None: the catalogue's."""
+    """Parameters with the values to try. None: those in `ESTIMATORS`."""
 
 
 Method = Classical | Config
@@ -39,7 +76,7 @@ class Plan:
 
 
 def load_plan(source: StrPath, settings: Mapping[str, Any]) -> Plan:
-    """`settings` go to the design if they start with "comparison.", and else to every network."""
+    """Read a plan. `settings` named "comparison.*" change its design, and others its networks."""
     path, tables = read_toml(source, "compare")
     for key in tables:
         if key not in _SECTIONS:

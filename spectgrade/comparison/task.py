@@ -13,18 +13,17 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from spectgrade.classical.catalogue import ESTIMATORS
 from spectgrade.cohort.folds import assign_folds
-from spectgrade.comparison.plan import Classical, Method
+from spectgrade.comparison.plan import ESTIMATORS, Classical, Method
 from spectgrade.config import Config, Preprocessing
-from spectgrade.model.ensemble import log_probabilities
 from spectgrade.networks.device import choose_device
+from spectgrade.networks.torch_inference import TorchEnsemble
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade, prior_offsets
 from spectgrade.ordinal.metrics import ordinal_metrics
 from spectgrade.ordinal.resampler import OrdinalGraphResampler
 from spectgrade.ordinal.roc import expected_grade
+from spectgrade.training.batches import Samples
 from spectgrade.training.fitting import fit_network
-from spectgrade.training.samples import Samples
 
 _INNER_FOLDS = 3
 _NEIGHBOURS = 5
@@ -42,7 +41,7 @@ class Task:
 
 
 def run_task(task: Task, table: Samples, scans: Mapping[Preprocessing, Samples]) -> dict[str, Any]:
-    """`table.crops` holds the features for classical methods. A failure is returned, not raised."""
+    """Fit and test one method, and return any failure. `table.crops` holds plain features."""
     method = task.method
     data = table if isinstance(method, Classical) else scans[method.preprocessing]
     with threadpool_limits(1):
@@ -59,7 +58,7 @@ def run_task(task: Task, table: Samples, scans: Mapping[Preprocessing, Samples])
     return outcome | {"seconds": time.perf_counter() - start}
 
 
-def _shares(ranks: np.ndarray) -> np.ndarray:
+def _class_priors(ranks: np.ndarray) -> np.ndarray:
     return np.bincount(ranks) / len(ranks)
 
 
@@ -67,11 +66,11 @@ def _network(
     config: Config, training: Samples, held: np.ndarray, device: str, rng: np.random.Generator
 ) -> dict[str, Any]:
     network = fit_network(training, config, choose_device(device), rng)
-    log_q = np.array([log_probabilities([network], crop) for crop in held])
-    shares = _shares(training.ranks)
-    offsets = prior_offsets(shares, rebalanced=config.rebalancing.method != "none")
+    log_q = np.array(list(map(TorchEnsemble([network]).log_probabilities, held)))
+    class_priors = _class_priors(training.ranks)
+    offsets = prior_offsets(class_priors, rebalanced=config.rebalancing.method != "none")
     probabilities = special.softmax(log_q + offsets, axis=1)
-    costs = decision_costs(config.grading.rule, shares, config.grading.costs)
+    costs = decision_costs(config.grading.rule, class_priors, config.grading.costs)
     grades = least_cost_grade(probabilities, costs)
     return {"grades": grades.tolist(), "severity": expected_grade(probabilities).tolist()}
 
@@ -92,14 +91,14 @@ def _classical(method: Classical, training: Samples, held: np.ndarray, seed: int
         ("balance", samplers[method.rebalancing]),
         ("model", build()),
     ]
-    shares = _shares(ranks) if method.rebalancing == "none" else np.ones(n_grades)
+    class_priors = _class_priors(ranks) if method.rebalancing == "none" else np.ones(n_grades)
 
     def grades(pipeline: Pipeline, features: np.ndarray) -> np.ndarray:
-        """A model with probabilities gets the networks' decision rule."""
+        """Predict grades, by the networks' decision rule if the model has probabilities."""
         if not hasattr(pipeline, "predict_proba"):
             return pipeline.predict(features)
         return least_cost_grade(
-            pipeline.predict_proba(features), decision_costs("amae", shares, ())
+            pipeline.predict_proba(features), decision_costs("amae", class_priors, ())
         )
 
     def negative_amae(pipeline: Pipeline, features: np.ndarray, true: np.ndarray) -> float:

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import stats
 
 from spectgrade.cohort.label import Label
-from spectgrade.evaluation.bootstrap import limits, times_drawn
-from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.bootstrap import Cases, limits, times_drawn
 from spectgrade.evaluation.scores import score_briefly
 from spectgrade.ordinal.metrics import confusion_matrix, quadratic_kappa
 
@@ -19,7 +18,7 @@ _LEAST_SHARED_SCANS = 5
 
 
 def reader_grades(labels: Sequence[Label]) -> dict[str, np.ndarray]:
-    """-1 where a reader skipped the scan."""
+    """Collect each reader's grades, with -1 where they skipped the scan."""
     votes = [dict(label.votes) for label in labels]
     names = sorted({name for own in votes for name in own})
     return {name: np.array([own.get(name, -1) for own in votes]) for name in names}
@@ -46,7 +45,7 @@ def against_each_reader(
 def agreement(
     cases: Cases, readers: dict[str, np.ndarray], rng: np.random.Generator
 ) -> dict[str, Any] | None:
-    """Mean quadratic kappas over the pairs of readers, each pair on the scans that both read.
+    """Average quadratic kappa over the pairs of readers, each on the scans that both read.
 
     The grader is set against both of a pair on those same scans, so skipping favours neither.
     """

@@ -1,22 +1,73 @@
-"""Resampling patients, for 95% intervals."""
+"""Predictions beside their labels, and resampling their patients for 95% intervals."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectgrade.evaluation.cases import Cases
+from spectgrade.cohort.cohort import patient_numbers
+from spectgrade.cohort.label import Label
+from spectgrade.evaluation.predictions import Prediction
+from spectgrade.scale import Scale
 
 REPLICATES = 1000
+
+
+@dataclass(frozen=True)
+class Cases:
+    scale: Scale
+    true: np.ndarray
+    predicted: np.ndarray
+    """All -1 for a plain score, which gives no grade."""
+    probabilities: np.ndarray | None
+    patients: np.ndarray
+    severity: np.ndarray | None = None
+    """A score to rank by, for methods that give no probabilities."""
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[Prediction, Label]], scale: Scale) -> "Cases":
+        predictions, labels = zip(*pairs, strict=True)
+        probabilities = np.array([prediction.probabilities for prediction in predictions])
+        return cls(
+            scale,
+            np.array([label.rank for label in labels]),
+            np.array([-1 if one.grade is None else one.grade for one in predictions]),
+            probabilities if probabilities.size else None,
+            patient_numbers([label.patient for label in labels]),
+            None if predictions[0].score is None else np.array([one.score for one in predictions]),
+        )
+
+    @property
+    def has_grades(self) -> bool:
+        return bool(self.predicted[0] >= 0)
+
+    @property
+    def abnormality(self) -> np.ndarray | None:
+        """Whatever ranks the scans from normal to abnormal."""
+        return self.severity if self.probabilities is None else self.p_abnormal
+
+    @property
+    def p_abnormal(self) -> np.ndarray | None:
+        return None if self.probabilities is None else self.probabilities[:, 1:].sum(axis=1)
+
+    def take(self, rows: np.ndarray) -> "Cases":
+        probabilities, severity = (
+            None if column is None else column[rows]
+            for column in (self.probabilities, self.severity)
+        )
+        true, predicted, patients = self.true[rows], self.predicted[rows], self.patients[rows]
+        return Cases(self.scale, true, predicted, probabilities, patients, severity)
 
 
 def times_drawn(
     cases: Cases, rng: np.random.Generator, *, stratified: bool = True
 ) -> Iterator[np.ndarray]:
-    """Of each scan. Whole patients are drawn, since one patient's scans are not independent.
+    """Count how often each replicate draws each scan. Whole patients are drawn.
 
-    They are drawn within their highest grade, so that no replicate loses a rare grade.
+    One patient's scans are not independent. Patients are drawn within their highest grade, so
+    that no replicate loses a rare grade.
     """
     highest = np.zeros(cases.patients.max() + 1, int)
     if stratified:
@@ -34,6 +85,6 @@ def replicates(cases: Cases, rng: np.random.Generator) -> Iterator[Cases]:
 
 
 def limits(values: ArrayLike) -> np.ndarray:
-    """The 2.5th and 97.5th percentiles over replicates (the first axis), as the last axis."""
+    """Take the 2.5th and 97.5th percentiles over the first axis, and make them the last."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All NaN is fine.
         return np.moveaxis(np.nanpercentile(np.asarray(values, float), [2.5, 97.5], axis=0), 0, -1)

@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from spectgrade.evaluation.abnormal import abnormal_against_normal
-from spectgrade.evaluation.bootstrap import limits
-from spectgrade.evaluation.cases import Cases
-from spectgrade.evaluation.paired_tests import delong_test, swap_test
+from spectgrade.evaluation.bootstrap import Cases, limits
 from spectgrade.evaluation.predictions import Prediction
-from spectgrade.evaluation.scores import Scores
-from spectgrade.evaluation.significance import holm
+from spectgrade.evaluation.scores import Scores, abnormal_against_normal
+from spectgrade.evaluation.significance import delong_test, holm, swap_test
 from spectgrade.ordinal.metrics import quadratic_kappa
 
-LEVEL = 0.05
+SIGNIFICANCE = 0.05
 _OF_GRADES = ("sensitivity", "specificity", "amae", "kappa_quadratic")
 
 
@@ -48,7 +45,7 @@ class ScoredGrader:
         }
 
     def compared(self, metric: str) -> tuple[float, np.ndarray]:
-        """Its value, and that in each replicate."""
+        """Return a metric's value, and its value in each replicate."""
         value, resampled = (
             _pick(metric, one) for one in (self.scores.metrics, self.scores.resampled)
         )
@@ -73,7 +70,7 @@ def _or_none(limits: np.ndarray) -> Any:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def metrics_of_grades(confusions: np.ndarray) -> np.ndarray:
-    """Those of `_OF_GRADES`, for a stack of confusion matrices that share their labels."""
+    """Compute `_OF_GRADES` for a stack of confusion matrices that share their labels."""
     ranks, per_label = np.arange(confusions.shape[-1]), confusions[0].sum(axis=1)
     errors = (confusions * abs(ranks[:, None] - ranks)).sum(axis=2) / per_label
     return np.column_stack(
@@ -87,7 +84,7 @@ def metrics_of_grades(confusions: np.ndarray) -> np.ndarray:
 
 
 def differences(graders: Sequence[ScoredGrader], rng: np.random.Generator) -> list[dict[str, Any]]:
-    """Every pair on every metric that both have. Each metric's p-values are corrected together."""
+    """Test every pair on every metric that both have, and correct each metric's p-values."""
     by_metric: dict[str, list[dict[str, Any]]] = {
         name: [] for name in ("auc_abnormal", *_OF_GRADES)
     }
@@ -106,7 +103,7 @@ def differences(graders: Sequence[ScoredGrader], rng: np.random.Generator) -> li
             rows, holm(np.array([row["p_uncorrected"] for row in rows])), strict=True
         ):
             better = "first" if (row["difference"] < 0) == (row["metric"] == "amae") else "second"
-            row.update(p=p, verdict=f"{better} is better" if p < LEVEL else "within noise")
+            row.update(p=p, verdict=f"{better} is better" if p < SIGNIFICANCE else "within noise")
     return [row for rows in by_metric.values() for row in rows]
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from spectgrade.cohort.labels import SCAN_HEADINGS
+from spectgrade.cohort.label import SCAN_HEADINGS
 from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 from spectgrade.geometry.atlas import SIDES
 from spectgrade.scale import Scale
-from spectgrade.storage.tables import MissingColumnsError, Record, Table, read_table
+from spectgrade.tables.columns import MissingColumnsError, Record, Table, read_table
 
 _REQUIRED = {"scan": ("scan", *SCAN_HEADINGS), "grade": ("grade", "prediction", "predicted")}
 # Allows for probabilities rounded to two decimals.
@@ -101,7 +101,7 @@ def _probability(cell: str) -> float:
 
 
 def read_scores(table: Table, column: str) -> list[Prediction] | None:
-    """None if the table lacks the column. A leading minus says that lower is worse.
+    """Read a column of scores, or None if it is absent. A leading minus says lower is worse.
 
     Without such a column, the worse of COLUMN_left and COLUMN_right is taken.
     """

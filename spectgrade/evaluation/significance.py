@@ -1,11 +1,85 @@
-"""Whether one method's scores over shared folds differ from another's by more than noise."""
+"""Whether two graders or two methods differ by more than noise."""
+
+from collections.abc import Callable
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
+
+from spectgrade.evaluation.bootstrap import Cases
+
+_SWAPS = 4000
+_SWAPS_AT_ONCE = 500
+
+
+def _placements(positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return, for each case, the share of the other class that it is rightly ordered against."""
+    placements, ranks = np.empty(len(scores)), stats.rankdata(scores)
+    for own, is_positive in ((positive, True), (~positive, False)):
+        below = (ranks[own] - stats.rankdata(scores[own])) / (~own).sum()
+        placements[own] = below if is_positive else 1 - below
+    return placements
+
+
+def delong_test(
+    positive: np.ndarray, first: np.ndarray, second: np.ndarray, patients: np.ndarray
+) -> float:
+    """Return the two-sided p-value for two AUCs (DeLong et al. 1988).
+
+    With repeated scans it is Obuchowski's (1997) extension, referred to a t distribution.
+    """
+    counts = [len(np.unique(patients[own])) for own in (positive, ~positive)]
+    if min(counts) < 2:
+        return np.nan
+    leads = _placements(positive, first) - _placements(positive, second)
+    difference, everyone = leads[positive].mean(), len(np.unique(patients))
+    sums = [
+        np.bincount(patients[own], leads[own] - difference, patients.max() + 1) / own.sum()
+        for own in (positive, ~positive)
+    ]
+    variance = sum(n / (n - 1) * own @ own for n, own in zip(counts, sums, strict=True))
+    variance += 2 * everyone / (everyone - 1) * sums[0] @ sums[1]
+    if not variance > 1e-20:
+        return float(abs(difference) < 1e-12)
+    freedom = np.inf if everyone == len(patients) else min(counts) - 1
+    return float(2 * stats.t.sf(abs(difference) / np.sqrt(variance), freedom))
+
+
+def swap_test(
+    first: Cases,
+    second: Cases,
+    metrics: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Get p-values by swapping the two graders' grades within patients, at random.
+
+    `metrics` takes a stack of confusion matrices to a row of values for each.
+    """
+    n_grades = len(first.scale)
+
+    def confusions(cases: Cases) -> np.ndarray:
+        cells = (cases.patients, cases.true * n_grades + cases.predicted)
+        shape = (cases.patients.max() + 1, n_grades**2)
+        return sparse.coo_array((np.ones(len(cases.true)), cells), shape).toarray()
+
+    ours, theirs = confusions(first), confusions(second)
+    changes, totals = (theirs - ours)[(theirs != ours).any(axis=1)], (ours.sum(0), theirs.sum(0))
+
+    def gaps(moved: np.ndarray) -> np.ndarray:
+        stacks = (
+            stack.reshape(-1, n_grades, n_grades)
+            for stack in (totals[0] + moved, totals[1] - moved)
+        )
+        return abs(np.subtract(*map(metrics, stacks)))
+
+    observed, as_large = gaps(np.zeros(n_grades**2))[0], 0
+    for _ in range(_SWAPS // _SWAPS_AT_ONCE):
+        swapped = rng.integers(2, size=(_SWAPS_AT_ONCE, len(changes)), dtype=np.int8)
+        as_large += (gaps(swapped @ changes) >= observed - 1e-12).sum(axis=0)
+    return np.where(np.isnan(observed), np.nan, (as_large + 1) / (_SWAPS + 1))
 
 
 def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
-    """The two-sided p-value of Nadeau and Bengio's test, for one difference per fold.
+    """Return the two-sided p-value of Nadeau and Bengio's test, for one difference per fold.
 
     Folds share training scans, so the variance of the mean is (1/n + n_test/n_train)·s².
     """
@@ -16,7 +90,7 @@ def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """P-values adjusted so that the chance of any false finding among them stays at the level."""
+    """Adjust p-values by Holm's method, which bounds the chance of any false finding."""
     order = p_values.argsort()
     adjusted = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted[order.argsort()]

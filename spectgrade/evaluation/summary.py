@@ -3,27 +3,25 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from spectgrade.cohort.findings import Finding
-from spectgrade.cohort.joining import SYNTHETIC
 from spectgrade.cohort.label import Label
 from spectgrade.evaluation.agreement import against_each_reader, agreement, reader_grades
-from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.bootstrap import Cases
 from spectgrade.evaluation.graders import ScoredGrader, differences
-from spectgrade.evaluation.metrics_file import Metrics
-from spectgrade.evaluation.mix import (
+from spectgrade.evaluation.predictions import Prediction
+from spectgrade.evaluation.probabilities import (
     THRESHOLDS,
-    mix_differs,
+    class_priors_of,
     net_benefit,
     p_abnormal_for,
-    shares_of,
-    training_mix,
+    priors_differ,
+    reliability,
+    training_priors,
 )
-from spectgrade.evaluation.predictions import Prediction
-from spectgrade.evaluation.reliability import reliability
 from spectgrade.evaluation.scores import Scores, score, score_briefly
 from spectgrade.scale import Scale
 from spectgrade.storage.files import with_nulls
@@ -32,9 +30,84 @@ _AGE_BANDS = {"under 60": 60, "60 to 69": 70, "70 and over": np.inf}
 _NOT_STATED = "not stated"
 
 
+class SiteMetrics(TypedDict):
+    amae: float
+    mae: float
+    accuracy: float
+    sensitivity: float | None
+    specificity: float | None
+    n_per_class: list[int]
+    intervals: dict[str, list[float] | None]
+
+
+class AbnormalMetrics(TypedDict):
+    sensitivity: float | None
+    specificity: float | None
+    ppv: float | None
+    npv: float | None
+    lr_positive: float | None
+    lr_negative: float | None
+    auc: float | None
+    prevalence: float
+
+
+class Metrics(TypedDict):
+    """The content of metrics.json, which docs/evaluation.md explains. None is undefined."""
+
+    scale: list[str]
+    models: list[str]
+    trained_on: str | None
+    simulated_scans: bool
+    out_of_fold: bool
+    n_scored: int
+    n_patients: int
+    n_review: int
+    n_refused: int
+    n_unmatched: int
+    n_synthetic: int
+    n_not_common: int
+    n_per_class: list[int]
+    absent_grades: list[int]
+    abnormal: AbnormalMetrics
+    amae: float
+    mmae: float
+    mae: float
+    mae_per_class: list[float | None]
+    accuracy: float
+    one_off_accuracy: float
+    sensitivity_per_class: list[float | None]
+    specificity_per_class: list[float | None]
+    minimum_sensitivity: float
+    geometric_mean_sensitivity: float
+    extreme_grade_sensitivity: float | None
+    kappa_linear: float | None
+    kappa_quadratic: float | None
+    kendall_tau_b: float | None
+    spearman: float | None
+    mean_cost: float
+    auc_per_class: list[float | None]
+    auc_per_cut: list[float | None]
+    vus: float | None
+    rps: float | None
+    calibration_error: float | None
+    confusion: list[list[int]]
+    intervals: dict[str, Any]
+    training_mix: list[float] | None
+    mix_differs: bool
+    calibration_error_corrected: float | None
+    decision_curve: dict[str, Any]
+    per_site: dict[str, SiteMetrics]
+    per_sex: dict[str, SiteMetrics]
+    per_age: dict[str, SiteMetrics]
+    per_reader: dict[str, Any]
+    agreement: dict[str, Any] | None
+    graders: dict[str, dict[str, Any]]
+    differences: list[dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class Evaluation:
-    """Of one or more graders on the same scans. What is not per grader is about the first."""
+    """One or more graders, scored on the same scans. What is not per grader is the first's."""
 
     predictions: Mapping[str, Sequence[Prediction]]
     labels: Sequence[Label]
@@ -73,16 +146,16 @@ class Evaluation:
 
     @cached_property
     def corrected_p_abnormal(self) -> np.ndarray | None:
-        """For the labels' mix of grades, if that differs from the one that the model assumes."""
-        cases, trained = self.cases, self._training_mix(self.graders[0])
-        if cases.probabilities is None or trained is None or not mix_differs(cases, trained):
+        """`p_abnormal` under the labels' class priors, if those differ from the model's."""
+        cases, trained = self.cases, self._training_priors(self.graders[0])
+        if cases.probabilities is None or trained is None or not priors_differ(cases, trained):
             return None
-        return p_abnormal_for(cases.probabilities, trained, shares_of(cases))
+        return p_abnormal_for(cases.probabilities, trained, class_priors_of(cases))
 
     @cached_property
     def net_benefits(self) -> dict[str, np.ndarray]:
         curves = {
-            one.name: net_benefit(one.cases, self._training_mix(one), self.prevalence)
+            one.name: net_benefit(one.cases, self._training_priors(one), self.prevalence)
             for one in self.graders
         }
         return {name: curve for name, curve in curves.items() if curve is not None}
@@ -97,7 +170,7 @@ class Evaluation:
         readers = reader_grades(self.labels)
         details = {
             "confusion": self.scores.confusion,
-            "training_mix": self._training_mix(self.graders[0]),
+            "training_mix": self._training_priors(self.graders[0]),
             "mix_differs": corrected is not None,
             "calibration_error_corrected": None
             if corrected is None
@@ -119,7 +192,7 @@ class Evaluation:
 
     def _counts(self) -> dict[str, Any]:
         predictions, per_class = self.graders[0].predictions, self.scores.confusion.sum(axis=1)
-        synthetic = sum(finding.reason == SYNTHETIC for finding in self.left_out)
+        synthetic = sum(finding.is_synthetic for finding in self.left_out)
         return {
             "scale": self.scale.names,
             "models": sorted({prediction.model for prediction in predictions} - {""}),
@@ -145,9 +218,9 @@ class Evaluation:
             if any(groups)
         }
 
-    def _training_mix(self, grader: ScoredGrader) -> np.ndarray | None:
+    def _training_priors(self, grader: ScoredGrader) -> np.ndarray | None:
         # Out of fold, the scans are the training mix.
-        return None if self.out_of_fold else training_mix(grader.predictions, len(self.scale))
+        return None if self.out_of_fold else training_priors(grader.predictions, len(self.scale))
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)

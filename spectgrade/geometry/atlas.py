@@ -37,13 +37,13 @@ SCALP = Ellipsoid((0, -15, 2), (86, 106, 91), (-11, 0, 0))
 
 @cache
 def striatal_regions() -> dict[str, np.ndarray]:
-    """Masks on the MNI grid, named like `putamen_left`."""
+    """Draw the fixed regions as masks on the MNI grid, named like `putamen_left`."""
     return _regions(CAUDATE_HEAD, CAUDATE_BODY)
 
 
 @cache
 def following_regions() -> dict[str, np.ndarray]:
-    """The same, for the regions that are moved onto each side's nuclei."""
+    """Draw the regions that are moved onto each side's nuclei, likewise."""
     return _regions(VISIBLE_CAUDATE)
 
 
@@ -72,7 +72,7 @@ def striatum() -> np.ndarray:
 
 @cache
 def reference_region() -> np.ndarray:
-    """The mask of non-specific uptake: the cerebrum without its deep structures."""
+    """Draw the mask of non-specific uptake: the cerebrum without its deep structures."""
     points = mni_axes()
     shell = _INNER_CEREBRUM.contains(points) & ~_DEEP_STRUCTURES.contains(points)
     return shell & mirrored(shell) & (points[2] >= _CEREBRUM_FLOOR_Z)
@@ -90,13 +90,13 @@ def occipital_voxels() -> Region:
 
 @cache
 def striatal_zone() -> np.ndarray:
-    """The striata and their surroundings, as a mask on the MNI grid."""
+    """Draw the striata and their surroundings, as a mask on the MNI grid."""
     x, y, z = mni_axes()
     return STRIATAL_ZONE.contains([abs(x), y, z])
 
 
 def around_head() -> np.ndarray:
-    """The air beside and above the cranium, clear of the scalp's blur, on the MNI grid."""
+    """Draw the air beside and above the cranium, clear of the scalp's blur."""
     points = mni_axes()
     radius = SCALP.radius(points)
     return (radius > 1.2) & (radius < 1.3) & (points[2] > 0)

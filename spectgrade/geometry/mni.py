@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import scipy
@@ -20,14 +19,8 @@ _SPM_BOX = np.array([(-78, -112, -50), (78, 76, 84)])
 _BOX_SLACK_MM = 6
 
 
-@cache
-def mni_coordinates() -> np.ndarray:
-    """x, y and z in millimetres of every voxel of the MNI grid, shaped (3, 91, 109, 91)."""
-    return np.array(np.broadcast_arrays(*mni_axes()))
-
-
 def mni_axes() -> list[np.ndarray]:
-    """The same, shaped to broadcast against each other, which is faster to draw shapes with."""
+    """Return the MNI grid's x, y and z, shaped to broadcast against each other."""
     indices = np.indices(MNI_SHAPE, np.float32, sparse=True)
     return [MNI_VOXEL_MM * index + float(MNI_AFFINE[axis, 3]) for axis, index in enumerate(indices)]
 
@@ -49,30 +42,30 @@ class Region:
 
 
 def thinned(mask: np.ndarray) -> np.ndarray:
-    """Every other voxel along each axis, which at SPECT's resolution is plenty."""
+    """Keep every other voxel along each axis, which at SPECT's resolution is plenty."""
     sparse = np.zeros_like(mask)
     sparse[1::2, 1::2, 1::2] = True
     return mask & sparse
 
 
 def values_at(voxels: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Needs no copy of a volume that is laid out as in a NIfTI file, with x running fastest."""
+    """Read the voxels at flat indices, which count with x running fastest as in NIfTI."""
     return voxels.ravel("F").take(indices)
 
 
 def mean_of_seen(values: np.ndarray) -> float:
-    """Leaves out NaNs. Most scans have none, and are spared the cost of looking for them."""
+    """Average the values that are not NaN. Most scans have none, so try without looking."""
     mean = float(values.mean(dtype=float))
     return float(np.nanmean(values, dtype=float)) if math.isnan(mean) else mean
 
 
 def mirrored(voxels: np.ndarray) -> np.ndarray:
-    """Left and right exchanged, for volumes or crops on the MNI grid, or stacks of them."""
+    """Exchange left and right, in volumes or crops on the MNI grid, or stacks of them."""
     return np.flip(voxels, axis=-3)
 
 
 def resample_to_mni(volume: Volume, pose: np.ndarray) -> np.ndarray:
-    """`pose` maps MNI millimetres to the volume's."""
+    """Resample a volume onto the MNI grid. `pose` maps MNI millimetres to the volume's."""
     return sample(volume, pose @ MNI_AFFINE, MNI_SHAPE)
 
 
@@ -91,7 +84,7 @@ def _corners(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def shifted_mask(mask: np.ndarray, shift_mm: np.ndarray) -> np.ndarray:
-    """The share of each voxel that the mask covers once it is moved."""
+    """Return the share of each voxel that the mask covers once it is moved."""
     around = box_around(mask, int(abs(shift_mm).max() / MNI_VOXEL_MM) + 2)
     shares = np.zeros(mask.shape, np.float32)
     shares[around] = scipy.ndimage.shift(

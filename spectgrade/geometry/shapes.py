@@ -26,7 +26,7 @@ def pose_matrix(
 
 
 def rotation_matrix(radians: np.ndarray) -> np.ndarray:
-    """Turns about x, y and z in that order. SciPy's takes longer than a step of a fit."""
+    """Turn about x, y and z in that order. SciPy's takes longer than a step of a fit."""
     (cx, sx), (cy, sy), (cz, sz) = ((math.cos(one), math.sin(one)) for one in radians.tolist())
     return np.array(
         [
@@ -42,13 +42,13 @@ def pose_sizes(pose: np.ndarray) -> np.ndarray:
 
 
 def turn_degrees(pose: np.ndarray) -> float:
-    """The angle of a pose's rotation, about whichever axis."""
+    """Return the angle of a pose's rotation, about whichever axis."""
     cosine = (np.trace(pose[:3, :3] / pose_sizes(pose)) - 1) / 2
     return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
 
 
 def box_around(mask: np.ndarray, room: int) -> tuple[slice, ...]:
-    """Of a mask that is not empty, with `room` voxels to spare. Far faster than `find_objects`."""
+    """Find a filled mask's bounding box, with `room` to spare. Faster than `find_objects`."""
     box = []
     for axis in range(mask.ndim):
         others = tuple(other for other in range(mask.ndim) if other != axis)
@@ -72,7 +72,7 @@ class Ellipsoid:
         return self.radius(points) <= 1
 
     def radius(self, points: Iterable[np.ndarray]) -> np.ndarray:
-        """0 at the centre and 1 on the surface, for `points` whose first axis holds x, y and z."""
+        """Place `points`, given as x, y and z, from 0 at the centre to 1 on the surface."""
         to_ball = np.linalg.inv(self.matrix)[:3].astype(np.float32)
         x, y, z = points
         return np.sqrt(sum((a * x + b * y + c * z + d) ** 2 for a, b, c, d in to_ball))

@@ -9,7 +9,7 @@ import scipy
 from nibabel import orientations
 
 from spectgrade.geometry.shapes import FLIP_Z, FWHM_PER_SD, pose_matrix
-from spectgrade.kernels import filtering, sampling
+from spectgrade.kernels import volumes
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Volume:
 
 
 def sample(volume: Volume, lattice: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The volume at the points of a lattice with this affine; NaN outside its field of view."""
+    """Sample the volume on a lattice with this affine, with NaN outside its field of view."""
     indices = (volume.to_index @ lattice).round(9)
     return scipy.ndimage.affine_transform(
         volume.voxels, indices, output_shape=shape, order=1, cval=np.nan
@@ -37,12 +37,12 @@ def sample(volume: Volume, lattice: np.ndarray, shape: tuple[int, ...]) -> np.nd
 
 
 def sample_points(volume: Volume, pose: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The volume at MNI points shaped (3, n); NaN outside its field of view."""
-    return sampling.sample_points(volume.voxels, volume.to_index @ pose, points)
+    """Sample the volume at MNI points shaped (3, n), with NaN outside its field of view."""
+    return volumes.sample_points(volume.voxels, volume.to_index @ pose, points)
 
 
 def filtered(voxels: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
-    """One matrix product per axis, which at these sizes is several times faster than a filter."""
+    """Filter each axis by a matrix product, which at these sizes is the fastest way."""
     for kernel in kernels:
         voxels = (voxels.reshape(len(kernel), -1).T @ kernel).reshape(*voxels.shape[1:], -1)
     return voxels
@@ -50,19 +50,19 @@ def filtered(voxels: np.ndarray, kernels: Sequence[np.ndarray]) -> np.ndarray:
 
 def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
     sds = fwhm_mm / FWHM_PER_SD / volume.voxel_mm
-    return Volume(filtering.smooth(volume.voxels, sds.tolist()), volume.affine)
+    return Volume(volumes.smooth(volume.voxels, sds.tolist()), volume.affine)
 
 
 def shrunk(volume: Volume, voxel_mm: float) -> Volume:
-    """With voxels of about this size. It keeps its centre, so a mirrored copy stays mirrored."""
+    """Resample to voxels of about this size, about the centre, so that no side is favoured."""
     steps = np.where(volume.voxel_mm < 0.85 * voxel_mm, voxel_mm / volume.voxel_mm, 1).round(4)
-    voxels = filtering.shrink(volume.voxels, steps.tolist())
+    voxels = volumes.shrink(volume.voxels, steps.tolist())
     start = (np.subtract(volume.voxels.shape, 1) - steps * np.subtract(voxels.shape, 1)) / 2
     return Volume(voxels, volume.affine @ pose_matrix(start, stretch=steps))
 
 
 def coarsened(volume: Volume, voxel_mm: float) -> Volume:
-    """Whole blocks of voxels averaged, so that none grows much beyond `voxel_mm`."""
+    """Average whole blocks of voxels, so that none grows much beyond `voxel_mm`."""
     voxels, affine = volume.voxels, volume.affine.copy()
     blocks = (1.15 * voxel_mm / volume.voxel_mm).astype(int).tolist()
     for axis in (2, 1, 0):  # The first axis is the slowest to halve, so it gets the least to do.
@@ -85,7 +85,7 @@ def is_upright(affine: np.ndarray) -> bool:
 
 
 def reoriented(volume: Volume) -> Volume:
-    """The same volume, stored with its axes toward the right, the front and the top."""
+    """Store the volume with its axes toward the right, the front and the top."""
     if is_upright(volume.affine):
         return volume
     axes = orientations.io_orientation(volume.affine)
@@ -96,5 +96,5 @@ def reoriented(volume: Volume) -> Volume:
 
 
 def upside_down(volume: Volume) -> Volume:
-    """Flipped from top to bottom, which leaves left and right as they are."""
+    """Flip a volume from top to bottom, which leaves left and right as they are."""
     return reoriented(Volume(volume.voxels, FLIP_Z @ volume.affine))

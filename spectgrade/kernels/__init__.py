@@ -1,1 +1,1 @@
-"""The compiled loops. Each C file has a module of its name, which checks and passes the arrays."""
+"""The compiled loops in the C files, and the modules that check and pass their arrays."""

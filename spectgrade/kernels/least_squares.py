@@ -38,7 +38,7 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Solution:
     seen: float
     """The share of the samples that are not NaN."""
     explained: float
@@ -68,7 +68,7 @@ class LeastSquares:
         self._kept = [np.ascontiguousarray(one, np.float32) for one in given]
         self._arrays = _Arrays(points, parts, parameters, *(one.ctypes.data for one in self._kept))
 
-    def solve(self, samples: ndarray, prior: Prior | None = None) -> Fit:
+    def solve(self, samples: ndarray, prior: Prior | None = None) -> Solution:
         """Fit the parts' weights and, given a prior, one Gauss-Newton step of the parameters."""
         parts, parameters = self._arrays.parts, self._arrays.parameters
         samples = np.ascontiguousarray(samples, np.float32).reshape(self._arrays.points)
@@ -80,4 +80,6 @@ class LeastSquares:
             pull = np.ascontiguousarray(prior.pull, float).reshape(parameters)
             noise = prior.points_per_blob, prior.least_noise
             _fit_template(self._arrays, samples, precision, pull, *noise, answer)
-        return Fit(float(answer[0]), float(answer[1]), answer[2 : 2 + parts], answer[2 + parts :])
+        return Solution(
+            float(answer[0]), float(answer[1]), answer[2 : 2 + parts], answer[2 + parts :]
+        )

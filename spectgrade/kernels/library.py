@@ -13,7 +13,7 @@ _library = np.ctypeslib.load_library("kernels", Path(__file__).with_name("compil
 
 
 def kernel(name: str, *arguments: Any, returns: Any = None) -> Callable[..., Any]:
-    """The C function of this name. An `np.ndarray` among `arguments` takes an array or None."""
+    """Wrap the C function of this name. An `np.ndarray` argument takes an array or None."""
     function = getattr(_library, name)
     function.argtypes = [ctypes.c_void_p if one is np.ndarray else one for one in arguments]
     function.restype = returns
@@ -27,7 +27,7 @@ def kernel(name: str, *arguments: Any, returns: Any = None) -> Callable[..., Any
 
 
 def as_volume(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The voxels and their shape, as the kernels read them."""
+    """Return the voxels and their shape, as the kernels read them."""
     if voxels.ndim != 3 or min(voxels.shape) < 2:
         raise ValueError(f"A volume needs 2 voxels along each of 3 axes; found {voxels.shape}.")
     return np.asfortranarray(voxels, np.float32), np.array(voxels.shape, np.intp)

@@ -9,9 +9,10 @@ import json
 import logging
 import math
 import os
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import astuple
-from functools import cache
+from dataclasses import astuple, replace
+from functools import cache, partial
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -21,21 +22,57 @@ from platformdirs import user_cache_path
 from spectgrade.config import Preprocessing
 from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
-from spectgrade.measurement.scan import Request, Scan
-from spectgrade.readers.record import Header
-from spectgrade.readers.scan_files import ScanFile
+from spectgrade.flags import Code
+from spectgrade.measurement.pipeline import SECONDS_TO_LOAD, load
+from spectgrade.measurement.scan import Refusal, Request, Scan
+from spectgrade.readers.discovery import ScanFile
+from spectgrade.readers.raw_scan import Header
+from spectgrade.running.local import Cost
+from spectgrade.running.runner import Runner
 from spectgrade.storage.files import fingerprint, write_bytes
+from spectgrade.tasks import Progress
 from spectgrade.version import __version__
 
 log = logging.getLogger(__name__)
 
+_STAGE = "Reading scans"
+
 _DEFAULT_MB = 2000
 _SUFFIX = ".scan.npz"
-_MEASURING_PACKAGES = ("readers", "kernels", "mean_head", "geometry", "alignment", "measurement")
-_PLAIN_FIELDS = ("grid", "moved", "technique", "sbr", "other_sbr")
+_MEASURING = ("readers", "kernels", "mean_head", "geometry", "alignment", "compat", "measurement")
+_PLAIN_FIELDS = ("grid", "moved", "quality", "sbr", "other_sbr")
 _HEADER_FIELDS = ("origin", "sides_known", "age")
 # The folder is trimmed each time that this share of its bound has been written.
 _SLACK = 0.1
+
+
+def load_all(
+    requests: Sequence[Request], method: Preprocessing, runner: Runner, progress: Progress
+) -> list[Scan | Refusal]:
+    """Load scans from the cache, or else on all cores. None keeps its whole volume."""
+    progress(_STAGE, 0, len(requests))
+    requests = list(map(_with_absolute_paths, requests))
+    cache, loaded = ScanCache.from_environment(), dict[int, Scan | Refusal]()
+    keys = [cache.key(request, method) if cache else "" for request in requests]
+    for row, (key, request) in enumerate(zip(keys, requests, strict=True)):
+        if cache and (known := cache.get(key, request, method)):
+            loaded[row] = known
+            progress(_STAGE, len(loaded), len(requests))
+    rows = [row for row in range(len(requests)) if row not in loaded]
+    job, waiting = partial(load, method=method, keep_uptake=False), [requests[row] for row in rows]
+    for index, scan in runner.as_finished(job, waiting, Cost(SECONDS_TO_LOAD)):
+        row = rows[index]
+        loaded[row] = scan
+        # A file that changed meanwhile must not be stored under its old content's key.
+        if cache and isinstance(scan, Scan) and cache.key(requests[row], method) == keys[row]:
+            cache.put(keys[row], scan)
+        progress(_STAGE, len(loaded), len(requests))
+    return [loaded[row] for row in range(len(requests))]
+
+
+def _with_absolute_paths(request: Request) -> Request:
+    source = request.source
+    return replace(request, source=source.absolute()) if isinstance(source, ScanFile) else request
 
 
 class ScanCache:
@@ -57,12 +94,12 @@ class ScanCache:
         return cls(folder, megabytes * 1e6)
 
     def key(self, request: Request, method: Preprocessing) -> str:
-        """Empty for a scan that cannot be cached."""
+        """Name a scan's entry by its content and all that shaped it, or "" if it can have none."""
         file = request.source
         if not isinstance(file, ScanFile) or file.problem or not (digest := file.digest()):
             return ""
         content = [digest, file.kind, file.series, sorted(path.suffix for path in file.files)]
-        told = [request.convention, astuple(request.guidance), method.model_dump(mode="json")]
+        told = [request.convention, astuple(request.alignment), method.model_dump(mode="json")]
         # Two, since one fingerprint is short for a name that must never be another scan's.
         return fingerprint(content) + fingerprint([content, told, _code_version()])
 
@@ -82,7 +119,7 @@ class ScanCache:
             method=method,
             header=Header(request.source.identity, **facts["header"]),
             pose=np.array(facts["pose"]),
-            cautions=tuple(facts["cautions"]),
+            flags=tuple(Code[name](**figures) for name, figures in facts["flags"]),
             notes=tuple(facts["notes"]),
             shifts={name: np.array(shift) for name, shift in facts["shifts"].items()},
             crop=crop,
@@ -123,8 +160,9 @@ class ScanCache:
 
 
 def _packed(scan: Scan) -> bytes:
-    names = (*_PLAIN_FIELDS, "pose", "cautions", "notes", "shifts")
+    names = (*_PLAIN_FIELDS, "pose", "notes", "shifts")
     facts = {name: getattr(scan, name) for name in names}
+    facts["flags"] = [(flag.code.name, flag.figures) for flag in scan.flags]
     facts["header"] = {name: getattr(scan.header, name) for name in _HEADER_FIELDS}
     text = json.dumps(facts, default=lambda array: array.tolist())
     stream = io.BytesIO()
@@ -134,8 +172,8 @@ def _packed(scan: Scan) -> bytes:
 
 @cache
 def _code_version() -> str:
-    """The source counts too, since an install from git keeps its version number for a while."""
+    """Name the code that measures, since an install from git keeps its version for a while."""
     root = Path(__file__).parents[1]
-    inside = (file for name in _MEASURING_PACKAGES for file in (root / name).rglob("*"))
+    inside = (file for name in _MEASURING for file in (root / name).rglob("*"))
     files = sorted(file for file in inside if file.suffix in (".py", ".c", ".npz"))
     return f"{__version__}+{fingerprint(b''.join(map(Path.read_bytes, files)))}"

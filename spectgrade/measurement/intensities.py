@@ -6,23 +6,117 @@ A binding ratio is a quotient of counts, so it survives a change of units and no
 from dataclasses import dataclass, field
 
 import numpy as np
+import scipy
 
-from spectgrade.errors import ScanError
+from spectgrade.flags import Code, Flag, ScanError
 from spectgrade.geometry.volume import Volume
-from spectgrade.kernels.intensities import divide_by_peak, find_extremes
-from spectgrade.measurement.histogram import Histogram
-from spectgrade.measurement.strays import MOST_STRAYS, replace_strays
+from spectgrade.kernels.volumes import Extremes, divide_by_peak, find_extremes
 
 _LEAST_CLIPPED_ML = 0.1
 _AT_TOP = 0.9999
 # A floor that holds more of the image than this may have swallowed the head's fading edge.
 _WIDE_FLOOR = 0.5
 
-_ADVICE = "Export the unprocessed counts."
-SATURATED = (
-    "The hottest voxels are saturated (clipped at one value, as by a display window), which lowers "
-    f"the ratios. {_ADVICE}"
-)
+
+_MOST_HOT_VOXELS = 20
+# Over its hottest neighbour, measured from the image's floor. Unfiltered noise stays under this.
+_HOT_FACTOR = 2.0
+
+_SAMPLE_SIZE = 100_000
+_LEAST_PLATEAU = 0.003
+_WELL_FILLED = 5
+_LEAST_STEPS = 8
+_EVEN_STEPS = 0.002
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """The values of a sample of the finite voxels, which give away how they were altered."""
+
+    values: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, voxels: np.ndarray) -> "Histogram":
+        stride = voxels.size // _SAMPLE_SIZE + 1
+        while np.gcd(stride, voxels.size) > 1:  # Or the sample might keep to a few planes.
+            stride += 1
+        sample = voxels.ravel("K")[::stride]
+        values, counts = np.unique(sample[np.isfinite(sample)], return_counts=True)
+        return cls(values.astype(float), counts)
+
+    def where(self, kept: np.ndarray) -> "Histogram":
+        return Histogram(self.values[kept], self.counts[kept])
+
+    def percentile(self, percent: float) -> float:
+        return self.values[np.searchsorted(self.counts.cumsum(), self.counts.sum() * percent / 100)]
+
+    def share(self, value: float) -> float:
+        return self.counts[self.values == value].sum() / self.counts.sum()
+
+    @property
+    def balance(self) -> float:
+        """1 if all the values are positive, -1 if negative, and 0 if they cancel."""
+        return self.counts @ self.values / (self.counts @ abs(self.values))
+
+    def plateau(self) -> float | None:
+        """Find the value of the voxels that were not imaged or had no counts, if there is one."""
+        commonest = int(self.counts[:-1].argmax())  # The last may be a ceiling.
+        beside = self.counts[[max(commonest - 1, 0), commonest + 1]].max()
+        stands_out = commonest == 0 or self.counts[commonest] >= 2 * beside
+        value = self.values[commonest]
+        if stands_out and self.share(value) >= _LEAST_PLATEAU and value < self.percentile(99):
+            return value
+        return None
+
+    def threshold(self) -> float | None:
+        """Find the value under which all were set to zero, if that cut into the head."""
+        above = self.where(self.values > 0)
+        if self.values[0] != 0 or len(above.values) < 2:
+            return None
+        first, second = above.values[:2]
+        crowded = above.counts[above.values < 1.05 * first].sum() > 0.005 * above.counts.sum()
+        if crowded and second < 1.4 * first and first > 0.25 * above.percentile(50):
+            return first
+        return None
+
+    def gamma(self) -> float | None:
+        """Find the power that was taken of whole numbers, from the spacing of the values."""
+        values, steps = self._steps()
+        if len(steps) < _LEAST_STEPS:
+            return None
+
+        def unevenness(log_gamma: float) -> float:
+            power = np.exp(-log_gamma)
+            spacing = np.log((values + steps) ** power - values**power)
+            return float(np.percentile(abs(spacing - np.median(spacing)), 70))
+
+        if unevenness(0) < _EVEN_STEPS:
+            return None
+        best = scipy.optimize.minimize_scalar(
+            unevenness, bounds=(-1.5, 1.5), options={"xatol": 1e-7}
+        )
+        return float(np.exp(best.x)) if best.fun < _EVEN_STEPS else None
+
+    def is_combed(self) -> bool:
+        """Whether 8-bit values lie much wider apart at one end, as a curve leaves them."""
+        if self.values[-1] > 255 or (self.values % 1).any():
+            return False
+        _, steps = self._steps()
+        if len(steps) < _LEAST_STEPS:
+            return False
+        # Under a root, the first few counts land far apart, however many counts there were.
+        first_gaps = np.diff(self.values[:4]) / (np.median(steps) * self.values[-1])
+        if self.values[0] == 0 and first_gaps[0] >= 3 and first_gaps[1:].sum() >= 3:
+            return True
+        low, *_, high = (part.mean() for part in np.array_split(steps, 4))
+        return bool(max(low, high) > 1.35 * min(low, high))
+
+    def _steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the common values and the steps between adjacent ones, scaled to at most 1."""
+        filled = (self.counts >= _WELL_FILLED) & (self.values > 0)
+        paired, values = filled[:-1] & filled[1:], self.values / abs(self.values).max()
+        return values[:-1][paired], np.diff(values)[paired]
 
 
 @dataclass
@@ -30,7 +124,7 @@ class Intensities:
     voxels: np.ndarray
     notes: list[str] = field(default_factory=list)
     """What was undone."""
-    faults: list[str] = field(default_factory=list)
+    faults: list[Flag] = field(default_factory=list)
     """What could not be."""
     clipped: bool = False
     """A fault only if it reaches the striatum."""
@@ -38,15 +132,15 @@ class Intensities:
 
 
 def restore_intensities(scan: Volume) -> Intensities:
-    """Finite values of at most 1, with 0 for no counts and no data."""
-    voxels, strays, extremes = replace_strays(scan.voxels)
+    """Undo what can be undone, and scale to finite values of at most 1, with 0 for no data."""
+    voxels, hot_voxels, extremes = _replace_hot_voxels(scan.voxels)
     found = Intensities(voxels)
-    if strays > MOST_STRAYS:
-        found.faults.append(f"Many single voxels are far hotter than their neighbours. {_ADVICE}")
-    elif strays:
-        found.notes.append(f"Stray hot voxels ({strays}) were set to their neighbours' mean.")
+    if hot_voxels > _MOST_HOT_VOXELS:
+        found.faults.append(Code.HOT_VOXELS())
+    elif hot_voxels:
+        found.notes.append(f"Stray hot voxels ({hot_voxels}) were set to their neighbours' mean.")
     histogram = Histogram.of(found.voxels)
-    if len(histogram.levels) > 2:
+    if len(histogram.values) > 2:
         _remove_offset(found, histogram)
         if found.notes:
             histogram = Histogram.of(found.voxels)
@@ -56,12 +150,9 @@ def restore_intensities(scan: Volume) -> Intensities:
         extremes = find_extremes(found.voxels)
     low, high = extremes.low, extremes.high
     if high == low:
-        raise ScanError("The image is empty or constant. Check the reconstruction and the export.")
-    if high <= 0 or (len(histogram.levels) > 2 and histogram.balance < 0.25):
-        raise ScanError(
-            "The values are centred on zero or below it, as after z-scoring or a subtracted "
-            f"offset, and their true zero cannot be found. {_ADVICE}"
-        )
+        raise ScanError(Code.CONSTANT_IMAGE())
+    if high <= 0 or (len(histogram.values) > 2 and histogram.balance < 0.25):
+        raise ScanError(Code.NO_TRUE_ZERO())
     # Units are arbitrary, and extreme ones would overflow.
     found.voxels, at_top = divide_by_peak(found.voxels, high, _AT_TOP)
     found.darkest = max(low / high, -1)
@@ -73,50 +164,60 @@ def restore_intensities(scan: Volume) -> Intensities:
 def _remove_offset(found: Intensities, histogram: Histogram) -> None:
     plateau = histogram.plateau()
     if plateau is None:
-        if -1 <= histogram.levels[0] < -0.85 and histogram.balance < 0.25:
+        if -1 <= histogram.values[0] < -0.85 and histogram.balance < 0.25:
             plateau = -1.0  # A map of binding ratios, whose air never quite reaches -1.
         else:
             return
     if plateau == 0:
         return
-    rest = histogram.where(histogram.levels != plateau)
-    gap = rest.levels[0] - plateau
+    rest = histogram.where(histogram.values != plateau)
+    gap = rest.values[0] - plateau
     if plateau < 0 and gap > rest.percentile(90) > 0 and rest.balance > 0.5:
         found.voxels = np.where(found.voxels == np.float32(plateau), np.float32(0), found.voxels)
         found.notes.append(f"Voxels padded with {plateau:.6g} were taken as not imaged.")
         return
     found.voxels = found.voxels - np.float32(plateau)
     found.notes.append(f"The empty voxels had the value {plateau:.4g}; that offset was removed.")
-    if plateau > 0 and plateau == histogram.levels[0] and histogram.share(plateau) > _WIDE_FLOOR:
-        found.faults.append(
-            f"Much of the image has the value {plateau:.4g}. It was removed as an offset, but may "
-            f"be the floor of a display window, which would raise the ratios. {_ADVICE}"
-        )
+    if plateau > 0 and plateau == histogram.values[0] and histogram.share(plateau) > _WIDE_FLOOR:
+        found.faults.append(Code.WINDOW_FLOOR(value=plateau))
 
 
 def _undo_curve(found: Intensities, histogram: Histogram) -> None:
     if gamma := histogram.gamma():
-        relative = found.voxels / np.float32(histogram.levels[-1])
+        relative = found.voxels / np.float32(histogram.values[-1])
         found.voxels = np.copysign(abs(relative) ** np.float32(1 / gamma), relative)
         found.notes.append(f"A gamma curve of {gamma:.2f} was undone.")
     elif histogram.is_combed():
-        found.faults.append(
-            f"The grey levels are unevenly spaced, as after a gamma curve, which distorts the "
-            f"ratios. {_ADVICE}"
-        )
+        found.faults.append(Code.GAMMA_CURVE())
     elif threshold := histogram.threshold():
-        found.faults.append(
-            f"The image is thresholded: values under {threshold / histogram.levels[-1]:.0%} of the "
-            f"highest were set to zero, or an offset was added inside a mask. Either distorts the "
-            f"ratios. {_ADVICE}"
-        )
+        found.faults.append(Code.THRESHOLDED(value=threshold / histogram.values[-1]))
 
 
 def _is_clipped(voxels: np.ndarray) -> bool:
-    """Toward a true peak there are ever fewer voxels. Clipping heaps them up at the top."""
+    """Whether voxels heap up at the top. Toward a true peak there are ever fewer."""
     flat = voxels.ravel("K")
     top = flat[flat > 0.8]
     at_top = top > _AT_TOP
     below = top[~at_top]
     just_below = below >= min(0.98, below.max(initial=0))
     return bool(at_top.sum() > 2 * just_below.sum())
+
+
+def _replace_hot_voxels(voxels: np.ndarray) -> tuple[np.ndarray, int, Extremes]:
+    """Set each stray to its neighbours' mean. Also gives their number, and the new extremes."""
+    count, extremes = 0, find_extremes(voxels)
+    while count <= _MOST_HOT_VOXELS:
+        flat, hottest = voxels.ravel("F"), extremes.hottest
+        place = np.unravel_index(hottest, voxels.shape, order="F")
+        block = voxels[tuple(slice(max(index - 1, 0), index + 2) for index in place)]
+        neighbours = np.sort(block[~np.isnan(block)])[:-1].astype(float)
+        floor = float(np.percentile(np.nan_to_num(flat[:: flat.size // 500 | 1]), 20))
+        if not len(neighbours) or not np.isfinite(neighbours).all():
+            break
+        if float(flat[hottest]) - floor <= _HOT_FACTOR * (neighbours[-1] - floor):
+            break
+        if not count:
+            voxels = voxels.copy("F")
+        voxels[place] = neighbours.mean()
+        count, extremes = count + 1, find_extremes(voxels)
+    return voxels, count, extremes

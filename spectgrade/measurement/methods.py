@@ -10,9 +10,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from spectgrade.alignment import route
-from spectgrade.alignment.aligned_volume import AlignedVolume
-from spectgrade.alignment.record import Alignment, Guidance, RegionShifts
+from spectgrade.alignment.align import align
+from spectgrade.alignment.pose import AlignedVolume, Alignment, AlignmentOptions, RegionShifts
 from spectgrade.geometry.atlas import SIDES, following_regions, reference_voxels, striatal_regions
 from spectgrade.geometry.mni import Region, mean_of_seen
 from spectgrade.geometry.volume import Volume
@@ -22,22 +21,24 @@ _SUMS = {"putamen": _PARTS[1:], "striatum": _PARTS}
 
 
 @dataclass(frozen=True)
-class Regions:
+class MeasuringRegions:
     """Measuring regions, with the alignment that they were made for."""
 
     masks: Callable[[], dict[str, np.ndarray]]
-    align: Callable[[Volume, Guidance], Alignment]
-    lay_at: Callable[[Volume, np.ndarray], AlignedVolume]
+    align: Callable[[Volume, AlignmentOptions], Alignment]
+    resample: Callable[[Volume, np.ndarray], AlignedVolume]
     sparse_reference: bool
     """Whether the reference is read every 4 mm, and not every 2."""
 
-    def background(self, aligned: AlignedVolume, reference: str) -> np.ndarray:
-        return aligned.at(REFERENCES[reference](self.sparse_reference))
+    def background(self, aligned: AlignedVolume, region: str) -> np.ndarray:
+        return aligned.at(REFERENCES[region](self.sparse_reference))
 
-    def means(self, aligned: AlignedVolume, shifts: RegionShifts, level: float) -> dict[str, float]:
-        """As ratios to `level`, with keys like "putamen_left"."""
+    def means(
+        self, aligned: AlignedVolume, shifts: RegionShifts, reference: float
+    ) -> dict[str, float]:
+        """Average each region, as a ratio to `reference`, with keys like "putamen_left"."""
         values = {
-            name: aligned.at(region, shift_of(name, shifts)) / np.float32(level)
+            name: aligned.at(region, shift_of(name, shifts)) / np.float32(reference)
             for name, region in self._parts.items()
         }
         for whole, parts in _SUMS.items():
@@ -47,7 +48,7 @@ class Regions:
         return {name: mean_of_seen(values[name]) for name in self.masks()}
 
     def parts(self) -> dict[str, np.ndarray]:
-        """The masks that the others are made of."""
+        """Return the masks that the others are made of."""
         return {name: mask for name, mask in self.masks().items() if name.startswith(_PARTS)}
 
     @cached_property
@@ -56,28 +57,29 @@ class Regions:
 
 
 def shift_of(part: str, shifts: RegionShifts) -> np.ndarray:
-    """Both parts of a putamen move with it."""
+    """Look up how far a region has moved. Both parts of a putamen move with it."""
     return shifts.get(part.removeprefix("anterior_").removeprefix("posterior_"), np.zeros(3))
 
 
 REFERENCES: dict[str, Callable[[bool], Region]] = {"cerebrum": reference_voxels}
 
 
-def _mean_head() -> Regions:
-    return Regions(following_regions, route.align, AlignedVolume.of, sparse_reference=True)
+def _mean_head() -> MeasuringRegions:
+    return MeasuringRegions(following_regions, align, AlignedVolume.of, sparse_reference=True)
 
 
 # The earlier methods are imported on demand, since they need much of SciPy.
-def _following() -> Regions:
-    from spectgrade.alignment.format_2 import route, sampling
+def _following() -> MeasuringRegions:
+    from spectgrade.compat.following.align import align
+    from spectgrade.compat.following.sampling import AlignedVolume
 
-    return Regions(following_regions, route.align, sampling.AlignedVolume.of, sparse_reference=True)
+    return MeasuringRegions(following_regions, align, AlignedVolume.of, sparse_reference=True)
 
 
-def _fixed() -> Regions:
-    from spectgrade.alignment.format_1 import route
+def _fixed() -> MeasuringRegions:
+    from spectgrade.compat.fixed.align import align, resample
 
-    return Regions(striatal_regions, route.align, route.lay_at, sparse_reference=False)
+    return MeasuringRegions(striatal_regions, align, resample, sparse_reference=False)
 
 
 REGIONS = {"mean-head": cache(_mean_head), "following": cache(_following), "fixed": cache(_fixed)}

@@ -1,40 +1,40 @@
 """The one path from a source to a measured scan."""
 
-import logging
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from spectgrade.alignment.record import Guidance
+from spectgrade.alignment.pose import AlignedVolume, AlignmentOptions
 from spectgrade.config import Preprocessing
-from spectgrade.errors import ScanError, SpectgradeError
-from spectgrade.geometry.mni import mean_of_seen
-from spectgrade.geometry.volume import Volume
-from spectgrade.measurement.crop import crop_striatum
-from spectgrade.measurement.intensities import SATURATED
+from spectgrade.flags import Code, ScanError
+from spectgrade.geometry.mni import MNI_AFFINE, MNI_VOXEL_MM, mean_of_seen
+from spectgrade.geometry.volume import Volume, filtered, reoriented
+from spectgrade.measurement.intensities import Intensities, restore_intensities
 from spectgrade.measurement.methods import REGIONS
-from spectgrade.measurement.other_tools import other_ratios
-from spectgrade.measurement.probes import Probes
 from spectgrade.measurement.quality import (
+    QualityMetrics,
     check_contrast,
     check_coverage,
     check_pose,
     check_way_up,
     saturates_striatum,
 )
+from spectgrade.measurement.ratios import other_ratios
 from spectgrade.measurement.scan import Refusal, Request, Scan
-from spectgrade.measurement.standardising import standardise
 from spectgrade.readers.discovery import ScanFile
-from spectgrade.readers.record import Header, RawScan
+from spectgrade.readers.raw_scan import Header, RawScan
 from spectgrade.readers.sources import read_source
-
-log = logging.getLogger(__name__)
 
 SECONDS_TO_LOAD = 0.025
 
+_LEAST_EXTENT_MM = (110, 130, 60)
+_MOST_EXTENT_MM = 2500
+_COARSEST_MM = 10
+
 
 def load(request: Request, method: Preprocessing, *, keep_uptake: bool = True) -> Scan | Refusal:
-    """Whatever goes wrong inside a scan refuses that scan alone."""
+    """Read, align, check and measure a scan. Whatever goes wrong refuses that scan alone."""
     source = request.source
     header = Header(source.identity) if isinstance(source, ScanFile) else Header()
     try:
@@ -42,55 +42,44 @@ def load(request: Request, method: Preprocessing, *, keep_uptake: bool = True) -
         header = raw.header
         return _measure(request, raw, method, keep_uptake)
     except Exception as error:
-        return Refusal(source.name, explain_failure(error), header)
+        return Refusal.of(source.name, error, header)
 
 
 def uptake_at(pose: np.ndarray, request: Request, method: Preprocessing) -> np.ndarray:
-    """The normalised scan, read again and laid at a pose that is known, with no registration."""
-    volume, _ = standardise(read_source(request.source, request.convention).volume)
+    """Read a scan again and normalise it at a pose that is known, with no registration."""
+    volume, _ = _standardise(read_source(request.source, request.convention).volume)
     regions = REGIONS[method.regions]()
-    aligned = regions.lay_at(volume, pose)
-    return aligned.whole() / np.float32(_level(regions.background(aligned, method.reference)))
+    aligned = regions.resample(volume, pose)
+    reference = _reference_uptake(regions.background(aligned, method.reference))
+    return aligned.whole() / np.float32(reference)
 
 
 def restore_uptake(scan: Scan) -> Scan:
     return replace(scan, kept_uptake=uptake_at(scan.pose, scan.request, scan.method))
 
 
-def explain_failure(error: Exception) -> str:
-    if isinstance(error, SpectgradeError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "The image does not fit in memory. Free some, or export a coarser matrix."
-    log.debug("A scan failed unexpectedly.", exc_info=error)
-    return (
-        f"spectgrade failed on this scan ({type(error).__name__}: {str(error)[:200]}). "
-        "Export it in another format, and report this as a fault."
-    )
-
-
 def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake: bool) -> Scan:
-    volume, intensities = standardise(raw.volume)
+    volume, intensities = _standardise(raw.volume)
     regions = REGIONS[method.regions]()
     try:
-        alignment = regions.align(volume, request.guidance)
-        cautions = check_pose(alignment, request.guidance)
-        aligned = regions.lay_at(volume, alignment.pose)
+        alignment = regions.align(volume, request.alignment)
+        flags = check_pose(alignment, request.alignment)
+        aligned = regions.resample(volume, alignment.pose)
         background = regions.background(aligned, method.reference)
-        cautions += check_coverage(aligned, background)
-        level = _level(background)
-        probes = Probes.take(alignment, aligned, level)
-        cautions += check_contrast(probes, intensities.darkest / level)
+        flags += check_coverage(aligned, background)
+        reference = _reference_uptake(background)
+        metrics = QualityMetrics.take(alignment, aligned, reference)
+        flags += check_contrast(metrics, intensities.darkest / reference)
     except ScanError as error:
         if not intensities.faults:
             raise
-        raise ScanError(" ".join(intensities.faults)) from error
+        raise ScanError(*intensities.faults) from error
     faults = intensities.faults
     if intensities.clipped and saturates_striatum(aligned):
-        faults = [*faults, SATURATED]
+        faults = [*faults, Code.SATURATED()]
     if faults:  # They upset the other checks, whose reasons would then mislead.
-        cautions = ()
-    means = regions.means(aligned, alignment.shifts, level)
+        flags = ()
+    means = regions.means(aligned, alignment.shifts, reference)
     return Scan(
         request=request,
         method=method,
@@ -98,29 +87,56 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
         grid=_describe_grid(raw.volume),
         pose=alignment.pose,
         moved=alignment.moved,
-        cautions=(*raw.cautions, *faults, *check_way_up(alignment), *cautions),
-        notes=(*intensities.notes, *_describe_nudge(request.guidance)),
-        technique=probes.technique,
+        flags=(*raw.flags, *faults, *check_way_up(alignment), *flags),
+        notes=(*intensities.notes, *_describe_nudge(request.alignment)),
+        quality=metrics.of_the_camera,
         shifts=alignment.shifts,
         sbr={name: mean - 1 for name, mean in means.items()},
-        other_sbr=other_ratios(aligned, alignment.pose, means, level),
-        crop=crop_striatum(aligned, level, method),
-        kept_uptake=aligned.whole() / np.float32(level) if keep_uptake else None,
+        other_sbr=other_ratios(aligned, alignment.pose, means, reference),
+        crop=_crop_striatum(aligned, reference, method),
+        kept_uptake=aligned.whole() / np.float32(reference) if keep_uptake else None,
     )
 
 
-def _level(background: np.ndarray) -> float:
-    level = mean_of_seen(background)
-    if not level > 0:
-        raise ScanError("The brain's background is not above zero. Export the unprocessed counts.")
-    return level
+def _reference_uptake(background: np.ndarray) -> float:
+    reference = mean_of_seen(background)
+    if not reference > 0:
+        raise ScanError(Code.NO_BACKGROUND())
+    return reference
 
 
-def _describe_nudge(guidance: Guidance) -> list[str]:
+def _describe_nudge(options: AlignmentOptions) -> list[str]:
     nudge = "It was nudged by {:g}, {:g}, {:g} mm and {:g}, {:g}, {:g} degrees."
-    return [nudge.format(*guidance.nudge)] if guidance.nudge else []
+    return [nudge.format(*options.nudge)] if options.nudge else []
 
 
 def _describe_grid(volume: Volume) -> str:
     matrix = "{}×{}×{}".format(*volume.voxels.shape)
     return "{} voxels of {:.3g}×{:.3g}×{:.3g} mm".format(matrix, *volume.voxel_mm)
+
+
+def _standardise(scan: Volume) -> tuple[Volume, Intensities]:
+    """Check the field of view, reorient to RAS, and restore the intensities."""
+    scan = reoriented(scan)
+    extent = scan.voxel_mm * scan.voxels.shape
+    too_small = (extent < _LEAST_EXTENT_MM).any()
+    if too_small or extent.max() > _MOST_EXTENT_MM or scan.voxel_mm.max() > _COARSEST_MM:
+        raise ScanError(Code.FIELD_OF_VIEW(extent=extent.tolist(), voxel=scan.voxel_mm.tolist()))
+    intensities = restore_intensities(scan)
+    return Volume(intensities.voxels, scan.affine), intensities
+
+
+def _crop_striatum(aligned: AlignedVolume, reference: float, method: Preprocessing) -> np.ndarray:
+    """Cut out what a network sees, as a ratio to the reference uptake."""
+    start, end = ((np.array(method.crop_mm).T - MNI_AFFINE[:3, 3]) / MNI_VOXEL_MM).astype(int)
+    crop = aligned.box(start, tuple(end - start + 1)) / np.float32(reference)
+    crop = np.where(np.isnan(crop), 1, crop)  # What was not imaged counts as background.
+    if method.voxel_mm > MNI_VOXEL_MM:
+        crop = filtered(crop, [_halving(size) for size in crop.shape])
+    return np.array(crop, np.float32, order="C")
+
+
+@cache
+def _halving(size: int) -> np.ndarray:
+    padded = np.pad(np.eye(size, dtype=np.float32), ((0, 0), (1, 1)), mode="edge")
+    return ((padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]) / 4)[:, ::2].copy()

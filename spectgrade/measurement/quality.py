@@ -1,148 +1,186 @@
-"""Whether an aligned scan can be measured. A refusal raises ScanError; a doubt is a caution.
+"""Whether an aligned scan can be measured. A refusal raises ScanError; a doubt is a flag.
 
 No check may take low striatal uptake for a fault: a severe scan is not a bad scan. The checks run
 from cause to effect, so that the first refusal names the cause.
 """
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
+from operator import ge as at_least
+from operator import le as at_most
 
 import numpy as np
 
-from spectgrade.alignment.aligned_volume import AlignedVolume
-from spectgrade.alignment.record import Alignment, Guidance, striatal_distance_mm
-from spectgrade.errors import ScanError
-from spectgrade.geometry.atlas import striatum
-from spectgrade.geometry.mni import Region
+from spectgrade.alignment.pose import (
+    AlignedVolume,
+    Alignment,
+    AlignmentOptions,
+    striatal_distance_mm,
+)
+from spectgrade.flags import Code, Flag, ScanError
+from spectgrade.geometry.atlas import around_head, reference_region, striatal_zone, striatum
+from spectgrade.geometry.mni import Region, mean_of_seen, mni_axes, thinned, values_at
 from spectgrade.geometry.shapes import FLIP_Z, pose_sizes, turn_degrees
-from spectgrade.measurement.probes import Probes
-from spectgrade.measurement.rules import AtLeast, AtMost, WithinFactor
 
-CUT_OFF = "The image is cut off"
+_LEAST_AIR = 200
 
-_HEAD_FIT = AtLeast(
-    review=0.7,
-    refuse=0.5,
-    reason="The image matches a DaTscan head poorly (fit {:.0%}), so alignment may have failed. "
-    "Check the organ, the tracer, the orientation and the reconstruction.",
-)
-_HEAD_SIZE = WithinFactor(
-    review=1.297,
-    refuse=1.568,
-    reason="The head measures {:.0%} of an adult's along one axis. Check the voxel size in the "
-    "header.",
-)
-_UPRIGHT = AtMost(
-    review=50,
-    refuse=70,
-    reason="The head is turned by {:.0f}°. Check the orientation in the header.",
-)
-_STRIATUM_IN_PLACE = AtMost(
-    review=15,
-    reason="The striatum was found {:.0f} mm from where the head suggests. Check the alignment.",
-)
-_STRIATUM_SEEN = AtLeast(
-    review=0.995,
-    refuse=0.9,
-    reason=f"{CUT_OFF}: only {{:.0%}} of the striatum has data. Reconstruct or export the "
-    "whole head.",
-)
-_REFERENCE_SEEN = AtLeast(
-    review=0.75,
-    refuse=0.3,
-    reason=f"{CUT_OFF} or masked: only {{:.0%}} of the reference region has data, which "
-    "biases the ratios. Reconstruct or export the whole head.",
-)
-_STRIATUM_STANDS_OUT = AtLeast(
-    review=1.15,
-    refuse=0.7,
-    reason="The striatum hardly stands out ({:.0%} of the brain's peak elsewhere). That is extreme "
-    "loss, another tracer, or a wrong orientation: check which.",
-)
-_IN_GIVEN_PLACE = AtMost(
-    review=6,
-    reason="The striatum seems to lie {:.0f} mm from where the file's MNI space has it. Nudge it, "
-    "or use --alignment auto.",
-)
-_AIR_NOT_BRIGHT = AtMost(
-    review=0.2,
-    reason="Even the darkest air around the head has {:.0%} of the brain's uptake, as after an "
-    "added offset or a gamma curve, which lowers the ratios. Export the unprocessed counts.",
-)
-_HAS_DARK_VOXELS = AtMost(
-    review=0.06,
-    reason="Even the darkest voxels have {:.0%} of the brain's uptake, as after an added offset or "
-    "a gamma curve, which lowers the ratios. Export the unprocessed counts.",
-)
-_AIR_NOT_NEGATIVE = AtLeast(
-    review=-0.1,
-    reason="The air around the head has {:.0%} of the brain's uptake, as after a subtracted "
-    "offset, which raises the ratios. Export the unprocessed counts.",
-)
-_LACKS_TOP = (
-    f"{CUT_OFF}: it lacks the top of the head, and what is left cannot be aligned. "
-    "Reconstruct or export the whole head."
-)
-_NOT_IN_MNI = (
-    "The scan does not lie in MNI space, which --alignment as-given takes for granted. "
-    "Use --alignment auto."
-)
-_TURNED_OVER = (
-    "The volume was stored upside down, and has been turned over. Left and right may be swapped: "
-    "check the sides against the original DICOM, or grade that instead."
-)
-_WAY_UP_IN_DOUBT = (
-    "Too little of the head shows which way is up, so it was left as stored. Check that the vertex "
-    "is at the top, and the sides against the original DICOM."
-)
+
+@dataclass(frozen=True)
+class _Limits:
+    """Past `review` a person should look at the scan, and past `refuse` it is refused."""
+
+    code: Code
+    is_within: Callable[[float, float], bool]
+    review: float
+    refuse: float | None = None
+
+    def check(self, value: float) -> tuple[Flag, ...]:
+        """Flag a value that is past a limit. NaN is past them all."""
+        flag = self.code(value=float(value))
+        if self.refuse is not None and not self.is_within(value, self.refuse):
+            raise ScanError(flag)
+        return () if self.is_within(value, self.review) else (flag,)
+
+
+def _within_factor(quotient: float, factor: float) -> bool:
+    return 1 / factor <= quotient <= factor
+
+
+_HEAD_FIT = _Limits(Code.POOR_HEAD_FIT, at_least, review=0.7, refuse=0.5)
+_HEAD_SIZE = _Limits(Code.HEAD_SIZE, _within_factor, review=1.297, refuse=1.568)
+_UPRIGHT = _Limits(Code.HEAD_TURNED, at_most, review=50, refuse=70)
+_STRIATUM_IN_PLACE = _Limits(Code.STRIATUM_DISPLACED, at_most, review=15)
+_IN_GIVEN_PLACE = _Limits(Code.OFF_GIVEN_PLACE, at_most, review=6)
+_STRIATUM_SEEN = _Limits(Code.STRIATUM_CUT_OFF, at_least, review=0.995, refuse=0.9)
+_REFERENCE_SEEN = _Limits(Code.REFERENCE_CUT_OFF, at_least, review=0.75, refuse=0.3)
+_STRIATUM_STANDS_OUT = _Limits(Code.FAINT_STRIATUM, at_least, review=1.15, refuse=0.7)
+_AIR_NOT_BRIGHT = _Limits(Code.BRIGHT_AIR, at_most, review=0.2)
+_HAS_DARK_VOXELS = _Limits(Code.NO_DARK_VOXELS, at_most, review=0.06)
+_AIR_NOT_NEGATIVE = _Limits(Code.NEGATIVE_AIR, at_least, review=-0.1)
 _ADULT_SIZE = 0.94
 
 
-def check_pose(alignment: Alignment, guidance: Guidance) -> tuple[str, ...]:
+@dataclass(frozen=True)
+class QualityMetrics:
+    """A sample of the brain's voxels, as ratios to the reference uptake, raw and smoothed."""
+
+    raw: np.ndarray
+    smooth: np.ndarray
+    air: np.ndarray
+    """Smoothed, around the head, in rising order. Empty if the scan shows none of it."""
+
+    @classmethod
+    def take(
+        cls, alignment: Alignment, aligned: AlignedVolume, reference: float
+    ) -> "QualityMetrics":
+        view, sampled = replace(aligned, volume=alignment.smooth), _sampled_voxels()
+        smooth = view.at_points(sampled.voxels.points, alignment.pose)
+        # The gaps are those of the unsmoothed scan, and count as no air.
+        imaged = np.isfinite(aligned.at(sampled.air))
+        air = view.at_points(sampled.air.points[:, imaged], alignment.pose)
+        to_ratio = alignment.head_uptake / reference
+        return cls(
+            aligned.at(sampled.voxels) / np.float32(reference),
+            smooth * to_ratio,
+            np.sort(air[np.isfinite(air)]) * to_ratio,
+        )
+
+    @property
+    def striatal_prominence(self) -> float:
+        """The striatum's peak against the brain's peak elsewhere."""
+        peak, elsewhere = (
+            np.nanmax(self.smooth[_sampled_voxels().striata]),
+            self.smooth[_sampled_voxels().elsewhere],
+        )
+        return peak / _percentile(np.sort(elsewhere[np.isfinite(elsewhere)]), 99.5)
+
+    def air_uptake(self, percentile: float) -> float:
+        return _percentile(self.air, percentile) if len(self.air) >= _LEAST_AIR else np.nan
+
+    @property
+    def of_the_camera(self) -> dict[str, float]:
+        """What the camera and the reconstruction do, to compare with a model's training range."""
+        return {
+            "noise": float(np.nanstd((self.raw - self.smooth)[_sampled_voxels().shell])),
+            "core": mean_of_seen(self.raw[_sampled_voxels().core]),
+            "air": self.air_uptake(50),
+        }
+
+
+def check_pose(alignment: Alignment, options: AlignmentOptions) -> tuple[Flag, ...]:
     pose = FLIP_Z @ alignment.head_pose if alignment.turned_over else alignment.head_pose
     oddest_size = max(pose_sizes(pose) / _ADULT_SIZE, key=lambda size: abs(np.log(size)))
     try:
         return (
-            *_HEAD_FIT.apply(alignment.head_fit),
-            *_HEAD_SIZE.apply(oddest_size),
-            *_UPRIGHT.apply(turn_degrees(pose)),
-            *_STRIATUM_IN_PLACE.apply(striatal_distance_mm(alignment.pose, alignment.head_pose)),
-            *_IN_GIVEN_PLACE.apply(alignment.drift_mm),
+            *_HEAD_FIT.check(alignment.head_fit),
+            *_HEAD_SIZE.check(oddest_size),
+            *_UPRIGHT.check(turn_degrees(pose)),
+            *_STRIATUM_IN_PLACE.check(striatal_distance_mm(alignment.pose, alignment.head_pose)),
+            *_IN_GIVEN_PLACE.check(alignment.drift_mm),
         )
     except ScanError as error:
-        if guidance.as_given:
-            raise ScanError(_NOT_IN_MNI) from error
+        if options.as_given:
+            raise ScanError(Code.NOT_IN_MNI()) from error
         if alignment.open_top:
-            raise ScanError(f"{_LACKS_TOP} If it is whole: {error}") from error
+            raise ScanError(Code.TOP_CUT_OFF(), *error.flags) from error
         raise
 
 
-def check_way_up(alignment: Alignment) -> tuple[str, ...]:
+def check_way_up(alignment: Alignment) -> tuple[Flag, ...]:
     if alignment.turned_over:
-        return (_TURNED_OVER,)
-    return (_WAY_UP_IN_DOUBT,) if alignment.may_be_upside_down else ()
+        return (Code.TURNED_OVER(),)
+    return (Code.WAY_UP_IN_DOUBT(),) if alignment.may_be_upside_down else ()
 
 
-def check_coverage(aligned: AlignedVolume, background: np.ndarray) -> tuple[str, ...]:
+def check_coverage(aligned: AlignedVolume, background: np.ndarray) -> tuple[Flag, ...]:
     striatum_seen = np.isfinite(aligned.at(_striatum_voxels()))
     return (
-        *_STRIATUM_SEEN.apply(float(striatum_seen.mean())),
-        *_REFERENCE_SEEN.apply(float(np.isfinite(background).mean())),
+        *_STRIATUM_SEEN.check(float(striatum_seen.mean())),
+        *_REFERENCE_SEEN.check(float(np.isfinite(background).mean())),
     )
 
 
-def check_contrast(probes: Probes, darkest: float) -> tuple[str, ...]:
-    cautions = _STRIATUM_STANDS_OUT.apply(probes.striatal_prominence)
-    if np.isfinite(probes.air_level(50)):
-        cautions += _AIR_NOT_BRIGHT.apply(probes.air_level(10)) or _HAS_DARK_VOXELS.apply(darkest)
-        cautions += _AIR_NOT_NEGATIVE.apply(probes.air_level(50))
-    return cautions
+def check_contrast(metrics: QualityMetrics, darkest: float) -> tuple[Flag, ...]:
+    flags = _STRIATUM_STANDS_OUT.check(metrics.striatal_prominence)
+    if np.isfinite(metrics.air_uptake(50)):
+        flags += _AIR_NOT_BRIGHT.check(metrics.air_uptake(10)) or _HAS_DARK_VOXELS.check(darkest)
+        flags += _AIR_NOT_NEGATIVE.check(metrics.air_uptake(50))
+    return flags
 
 
 def saturates_striatum(aligned: AlignedVolume) -> bool:
-    """For a scan that is clipped at its largest value, 1. Clipped salivary glands do no harm."""
+    """Whether a scan's clipped peak reaches the striatum. Clipped glands do no harm."""
     return bool((aligned.at(_striatum_voxels()) > 0.97).any())
 
 
 @cache
 def _striatum_voxels() -> Region:
     return Region.of(striatum())
+
+
+def _percentile(rising: np.ndarray, percent: float) -> float:
+    """Take a percentile of sorted values, twenty times as fast as NumPy does."""
+    if not len(rising):
+        return np.nan
+    place = percent / 100 * (len(rising) - 1)
+    return float(np.interp(place % 1, (0, 1), rising[[math.floor(place), math.ceil(place)]]))
+
+
+class _SampledVoxels:
+    """The voxels that are sampled, and which of them lie in each region."""
+
+    def __init__(self) -> None:
+        x, y, z = mni_axes()
+        # The brain's core, behind the thalami, is where attenuation shows most.
+        core = (abs(x) <= 30) & (y >= -60) & (y <= -32) & (z >= -8) & (z <= 40)
+        self.voxels = Region.of(thinned(striatum() | reference_region() | core))
+        self.air = Region.of(thinned(around_head()))
+        self.striata = values_at(striatum(), self.voxels.indices)
+        self.shell = values_at(reference_region(), self.voxels.indices)
+        self.core = values_at(core, self.voxels.indices)
+        self.elsewhere = (self.shell | self.core) & ~values_at(striatal_zone(), self.voxels.indices)
+
+
+_sampled_voxels = cache(_SampledVoxels)

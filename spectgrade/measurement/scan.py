@@ -1,19 +1,24 @@
 """The record that carries a scan from its source to its result."""
 
+import logging
 from dataclasses import dataclass, field
 
 import nibabel as nib
 import numpy as np
 
-from spectgrade.alignment.record import Guidance, RegionShifts
+from spectgrade.alignment.pose import AlignmentOptions, RegionShifts
 from spectgrade.config import Preprocessing
+from spectgrade.errors import SpectgradeError
+from spectgrade.flags import Code, Flag, ScanError, reason_for
 from spectgrade.geometry.mni import MNI_AFFINE, shifted_mask
 from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.methods import REGIONS, shift_of
 from spectgrade.readers.laterality import Convention
-from spectgrade.readers.nifti_output import nifti_image
-from spectgrade.readers.record import Header, Identity
+from spectgrade.readers.nifti import nifti_image
+from spectgrade.readers.raw_scan import Header, Identity
 from spectgrade.readers.sources import Source
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,15 +29,33 @@ class Request:
     convention: Convention | None = None
     age: float | None = None
     """Replaces the one in the header."""
-    guidance: Guidance = field(default_factory=Guidance)
+    alignment: AlignmentOptions = field(default_factory=AlignmentOptions)
     site: str = ""
 
 
 @dataclass(frozen=True)
 class Refusal:
     name: str
-    reason: str
+    flags: tuple[Flag, ...]
     header: Header = field(default_factory=Header)
+
+    @classmethod
+    def of(cls, name: str, error: Exception, header: Header) -> "Refusal":
+        """Refuse a scan for whatever error it has raised."""
+        if isinstance(error, ScanError):
+            return cls(name, error.flags, header)
+        if isinstance(error, SpectgradeError):
+            flag = Code.OTHER_ERROR(message=str(error))
+        elif isinstance(error, MemoryError):
+            flag = Code.OUT_OF_MEMORY()
+        else:
+            log.debug("A scan failed unexpectedly.", exc_info=error)
+            flag = Code.INTERNAL_ERROR(kind=type(error).__name__, message=str(error))
+        return cls(name, (flag,), header)
+
+    @property
+    def reason(self) -> str:
+        return reason_for(self.flags)
 
     @property
     def identity(self) -> Identity:
@@ -65,10 +88,11 @@ class Scan:
     """The matrix and voxel size that it came with, in words."""
     pose: np.ndarray
     moved: bool
-    cautions: tuple[str, ...]
+    flags: tuple[Flag, ...]
     notes: tuple[str, ...]
     """What was done to it, which needs no review."""
-    technique: dict[str, float]
+    quality: dict[str, float]
+    """The quality metrics that a model compares with its training range."""
     shifts: RegionShifts
     sbr: dict[str, float]
     other_sbr: dict[str, float]
@@ -87,6 +111,10 @@ class Scan:
     @property
     def identity(self) -> Identity:
         return self.header.identity
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        return tuple(map(str, self.flags))
 
     @property
     def age(self) -> float | None:

@@ -1,61 +1,46 @@
-"""Storing networks, and asking them about a scan."""
+"""A model's networks, asked as one. The default network runs in NumPy, without importing torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import safetensors.torch
-import torch
-from torch import Tensor, nn
+import safetensors.numpy
 
 from spectgrade.config import Config
-from spectgrade.networks.device import repeatably_on
-from spectgrade.networks.grader import Grader
+from spectgrade.model.saliency import for_display, occlusion
+from spectgrade.networks.numpy_inference import NumpyEnsemble, runs_in_numpy
 
-_CHUNK_VOXELS = 4_000_000
-
-
-def weights_of(network: nn.Module) -> bytes:
-    state = network.state_dict()
-    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in state.items()})
+if TYPE_CHECKING:
+    from spectgrade.networks.torch_inference import TorchEnsemble
 
 
-def network_from(weights: bytes, config: Config, n_grades: int, device: torch.device) -> Grader:
-    # Loading a model leaves the caller's random state alone.
-    with repeatably_on(device), torch.random.fork_rng([]):
-        network = Grader(config, n_grades)
-        network.load_state_dict(safetensors.torch.load(weights))
-        return network.to(device).eval()
+class Ensemble:
+    def __init__(
+        self, config: Config, n_grades: int, weights: Sequence[bytes], device: str
+    ) -> None:
+        self._config, self._n_grades = config, n_grades
+        self._weights, self._device = weights, device
+        self.needs_torch = not (runs_in_numpy(config.network) and device in ("auto", "cpu"))
 
+    def log_probabilities(self, crop: np.ndarray) -> np.ndarray:
+        """Give the uncalibrated log-probability of each grade, averaged over the networks."""
+        return self._fastest.log_probabilities(crop)
 
-def in_chunks(network: Grader, part: Callable[[Tensor], Tensor], crops: np.ndarray) -> Tensor:
-    """A part of a network applied to many crops, in evaluation mode and in bounded memory."""
-    device, was_training = next(network.parameters()).device, network.training
-    network.eval()
-    with repeatably_on(device), torch.no_grad():
-        chunks = torch.from_numpy(crops).split(max(1, _CHUNK_VOXELS // crops[0].size))
-        output = torch.cat([part(chunk.to(device)) for chunk in chunks])
-    network.train(was_training)
-    return output
+    def saliency(self, crop: np.ndarray, normal: np.ndarray, method: str) -> np.ndarray:
+        """Map where the crop's departure from the mean `normal` crop raises the severity."""
+        if method == "occlusion":
+            return for_display(occlusion(self._fastest.severities, crop, normal))
+        return for_display(self.in_torch.grad_cam(crop, normal))
 
+    @cached_property
+    def in_torch(self) -> "TorchEnsemble":
+        from spectgrade.networks.torch_inference import TorchEnsemble
 
-def log_probabilities(networks: Sequence[Grader], crop: np.ndarray) -> np.ndarray:
-    """Averaged over the networks, and over the scan and its mirror image.
+        return TorchEnsemble.load(self._config, self._n_grades, self._weights, self._device)
 
-    Scans go through one at a time, so that no result depends on its batch mates.
-    """
-    device = next(networks[0].parameters()).device
-    with repeatably_on(device), torch.inference_mode():
-        scan = torch.from_numpy(crop).to(device)
-        views = scan[None] if networks[0].backbone.symmetric else torch.stack([scan, scan.flip(0)])
-        votes = torch.cat([network(views) for network in networks]).double()
-        return votes.mean(dim=0).log_softmax(dim=0).cpu().numpy()
-
-
-def severities(networks: Sequence[Grader], crops: np.ndarray) -> np.ndarray:
-    """The networks' mean score of each crop."""
-
-    def scores(network: Grader) -> Tensor:
-        return network.head.severity(in_chunks(network, network.features, crops))
-
-    with torch.no_grad():
-        return torch.stack(list(map(scores, networks))).mean(dim=0).cpu().numpy()
+    @cached_property
+    def _fastest(self) -> "NumpyEnsemble | TorchEnsemble":
+        if self.needs_torch:
+            return self.in_torch
+        return NumpyEnsemble(self._config.network, list(map(safetensors.numpy.load, self._weights)))

@@ -1,37 +1,55 @@
-"""model.json: everything about a model but its weights."""
+"""Everything about a model but its weights: the content of model.json."""
 
-import json
-import os
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import numpy as np
 
 from spectgrade.config import Config
-from spectgrade.errors import SpectgradeError
-from spectgrade.model.calibration import Calibration
-from spectgrade.model.familiarity import Ranges
-from spectgrade.model.lineage import Step
+from spectgrade.flags import Code
+from spectgrade.model.calibration import Calibration, OperatingPoint, Thresholds
 from spectgrade.model.norms import Norms
-from spectgrade.model.operating_point import OperatingPoint
-from spectgrade.model.profiles import Profile
-from spectgrade.model.thresholds import Thresholds
-from spectgrade.storage.files import StrPath, fingerprint, write_json
+from spectgrade.model.site_profiles import SiteProfile
+from spectgrade.model.stored_keys import Stored
+from spectgrade.model.training_range import TrainingRange
+from spectgrade.ordinal.decision import decision_costs
+from spectgrade.storage.files import fingerprint
 from spectgrade.version import __version__
 
 FORMAT_VERSION = 2
-MANIFEST_NAME = "model.json"
-CARD_NAME = "model-card.html"
-NEWEST_BUNDLED = "builtin"
-EARLIER_BUNDLED = ("builtin-1",)
-_FORMAT_1_METHOD = {"reference": "cerebrum", "regions": "fixed"}
 _LIBRARIES = ("torch", "monai", "numpy", "scipy", "nibabel", "scikit-learn", "networkx")
 
 
-class Manifest(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class AdaptationScores(Stored):
+    """The results on the scans that a model was adapted with. None where those cannot tell."""
 
+    amae: float | None = None
+    normals_called_normal: float | None = None
+    abnormals_found: float | None = None
+    coverage: float | None = None
+    review: float
+
+
+class AdaptationStep(Stored):
+    parent: str
+    """The fingerprint of the model that was adapted."""
+    site: str
+    scale: tuple[str, ...]
+    scans_per_grade: list[int]
+    unlabelled: int = 0
+    simulated: bool
+    data_fingerprint: str
+    fitted: list[str]
+    before: AdaptationScores
+    after: AdaptationScores
+    """Cross-validated by patient."""
+
+    @property
+    def scans(self) -> int:
+        return sum(self.scans_per_grade) + self.unlabelled
+
+
+class Manifest(Stored):
     format_version: int = FORMAT_VERSION
     fingerprint: str = ""
     """Covers all else in the file, so that an edited or damaged model is noticed."""
@@ -43,7 +61,7 @@ class Manifest(BaseModel):
     config: Config
     """Its `preprocessing` names the measurement method."""
     calibration: Calibration | Thresholds
-    familiar: Ranges
+    training_range: TrainingRange
     norms: Norms
     """These three are for a scan whose camera has no profile."""
     normal: str
@@ -51,24 +69,32 @@ class Manifest(BaseModel):
     weights: list[str]
     """The fingerprint of each fold's weights file."""
     beats_chance: bool = True
-    profiles: list[Profile] = []
-    levelled_calibration: Calibration | Thresholds | None = None
-    """For a scan whose camera's level is known."""
-    level_blind: int = 0
-    """How many of the first networks judge by shape. They alone grade if the level is unknown."""
-    lineage: list[Step] = []
+    profiles: list[SiteProfile] = []
+    harmonised_calibration: Calibration | Thresholds | None = None
+    """For a scan whose camera's gain is known."""
+    gain_invariant: int = 0
+    """How many of the first networks judge by shape. They alone grade if the gain is unknown."""
+    lineage: list[AdaptationStep] = []
+
+    def as_stored(self) -> dict[str, Any]:
+        """Give the content of model.json, in today's format and with a fresh fingerprint."""
+        content = self.model_dump(mode="json", by_alias=True, exclude={"fingerprint"})
+        content["format_version"] = FORMAT_VERSION
+        return {"format_version": FORMAT_VERSION, "fingerprint": fingerprint(content), **content}
+
+    def with_fingerprint(self) -> "Manifest":
+        return self.model_copy(update={"fingerprint": self.as_stored()["fingerprint"]})
 
     @property
-    def general_profile(self) -> Profile:
-        return Profile(familiar=self.familiar, norms=self.norms)
+    def general_profile(self) -> SiteProfile:
+        return SiteProfile(training_range=self.training_range, norms=self.norms)
 
-    def calibration_for(self, profile: Profile) -> Calibration | Thresholds:
-        levelled = self.levelled_calibration if profile.gain else None
-        return profile.thresholds or levelled or self.calibration
+    def calibration_for(self, profile: SiteProfile) -> Calibration | Thresholds:
+        harmonised = self.harmonised_calibration if profile.gain else None
+        return profile.thresholds or harmonised or self.calibration
 
-    @property
     def operating_points(self) -> list[OperatingPoint]:
-        """Under the rule "sensitivity", those of the model's cameras."""
+        """List the operating points of the model's cameras, under the rule "sensitivity"."""
         grading = self.config.grading
         if grading.rule != "sensitivity":
             return []
@@ -76,102 +102,25 @@ class Manifest(BaseModel):
         points = (OperatingPoint.of(one.abnormal, grading.sensitivity) for one in calibrations)
         return list(dict.fromkeys(points))
 
-    def networks_for(self, gain: float | None) -> slice:
-        if self.level_blind and gain is None:
-            return slice(self.level_blind)
-        return slice(self.level_blind, None)
+    def check_decision_rule(self) -> None:
+        """Fail now if the rule lacks what it needs, and not at the first scan."""
+        grading = self.config.grading
+        decision_costs(grading.rule, np.array(self.calibration.class_priors), grading.costs)
+        self.operating_points()
 
     @property
     def chance_warning(self) -> str:
-        if self.beats_chance:
-            return ""
-        return (
-            "This model did no better than chance on its own training scans, so do not use its "
-            "grades. Check that the labels belong to the scans, and train on more of them."
-        )
+        return "" if self.beats_chance else str(Code.CHANCE_MODEL())
 
     def interval_note(self, calibration: Calibration | Thresholds) -> str:
         if isinstance(calibration, Thresholds):
             return ""
-        floors = zip(self.scale, calibration.floors, strict=True)
-        rare = " or ".join(name for name, floor in floors if floor == 0)
+        thresholds = zip(self.scale, calibration.conformal_thresholds, strict=True)
+        rare = " or ".join(name for name, threshold in thresholds if threshold == 0)
         if not rare:
             return ""
         return f"The interval never rules out {rare}: too few training scans had that grade."
 
 
-def model_folder(name: StrPath) -> Path:
-    """The folder of a bundled model's name, unless the user has a folder of that name."""
-    return Path(__file__).with_name(os.fspath(name)) if is_bundled(name) else Path(name)
-
-
-def is_bundled(name: StrPath) -> bool:
-    return os.fspath(name) in (NEWEST_BUNDLED, *EARLIER_BUNDLED) and not Path(name).is_dir()
-
-
-def normal_path(folder: Path) -> Path:
-    return folder / "weights" / "normal.safetensors"
-
-
-def weights_path(folder: Path, fold: int) -> Path:
-    return folder / "weights" / f"fold-{fold + 1}.safetensors"
-
-
 def library_versions() -> dict[str, str]:
     return {"spectgrade": __version__} | {name: version(name) for name in _LIBRARIES}
-
-
-def add_fingerprint(manifest: Manifest) -> Manifest:
-    seal = fingerprint(manifest.model_dump(mode="json", exclude={"fingerprint"}))
-    return manifest.model_copy(update={"fingerprint": seal})
-
-
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_json(folder / MANIFEST_NAME, manifest.model_dump(mode="json"))
-
-
-def read_manifest(folder: Path) -> Manifest:
-    stored = read_stored_manifest(folder)
-    try:
-        return Manifest.model_validate(_migrate(stored))
-    except ValidationError as error:
-        raise SpectgradeError(
-            f"{folder / MANIFEST_NAME} uses settings that spectgrade {__version__} lacks. "
-            "Upgrade spectgrade."
-        ) from error
-
-
-def _migrate(stored: dict[str, Any]) -> dict[str, Any]:
-    """In memory only, so the model keeps its files and its fingerprint."""
-    if stored["format_version"] == 1:
-        stored["config"]["preprocessing"] |= _FORMAT_1_METHOD
-    return stored
-
-
-def read_stored_manifest(folder: Path) -> dict[str, Any]:
-    """As it is in the file, once that has proved whole."""
-    path = folder / MANIFEST_NAME
-    try:
-        stored = dict(json.loads(path.read_bytes()))
-    except OSError as error:
-        raise SpectgradeError(
-            f"{folder} is not a finished model: cannot read {MANIFEST_NAME} ({error.strerror}). "
-            "Give the --out folder of 'spectgrade train'; if that run was cut short, repeat it."
-        ) from error
-    except (ValueError, TypeError) as error:
-        raise damage_error(path) from error
-    if stored.get("format_version") not in range(1, FORMAT_VERSION + 1):
-        raise SpectgradeError(
-            f"{path} has the format version {stored.get('format_version')}, and spectgrade "
-            f"{__version__} reads 1 to {FORMAT_VERSION}. Upgrade spectgrade."
-        )
-    content = {key: value for key, value in stored.items() if key != "fingerprint"}
-    if stored.get("fingerprint") != fingerprint(content):
-        raise damage_error(path)
-    return stored
-
-
-def damage_error(path: Path) -> SpectgradeError:
-    return SpectgradeError(
-        f"{path} is missing, damaged or edited. Copy the model folder again, or retrain it."
-    )

@@ -1,20 +1,38 @@
-"""The one thing that grades."""
+"""A trained model, which grades, loads and saves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+import tomli_w
 
 from spectgrade.decimals import parse_number
 from spectgrade.errors import DeviceError, SpectgradeError
-from spectgrade.measurement.pipeline import explain_failure, load
+from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Refusal, Request, Scan
-from spectgrade.model.footing import check_site, footing_of
-from spectgrade.model.grading import grade_from_scores, refused_result
-from spectgrade.model.results import ScanResult
-from spectgrade.model.stored import StoredModel
+from spectgrade.model.ensemble import Ensemble
+from spectgrade.model.folder import (
+    CONFIG_NAME,
+    MANIFEST_NAME,
+    NORMAL_NAME,
+    model_files,
+    model_folder,
+    packed_crop,
+    read_manifest,
+    read_weights,
+    weights_name,
+)
+from spectgrade.model.grading import grade_from_scores, ungraded_result
+from spectgrade.model.manifest import Manifest
+from spectgrade.model.site_profiles import check_site, harmonised, match_site
 from spectgrade.readers.laterality import Convention, parse_convention
 from spectgrade.readers.sources import ScanLike, as_source
-from spectgrade.storage.files import StrPath
+from spectgrade.results.result import ScanResult
+from spectgrade.storage.files import StrPath, write_bytes, write_json
 
 
 class Model:
@@ -28,17 +46,33 @@ class Model:
         sites: The names of the cameras that it has a profile of.
         fingerprint: What its results name it by.
 
+    Its other attributes are spectgrade's own, and may change.
+
     >>> model = spectgrade.Model.load("model")
     >>> model.scale
     ('normal', 'mild', 'moderate', 'severe')
     """
 
-    def __init__(self, stored: StoredModel) -> None:
-        self._stored, self._manifest = stored, stored.manifest
-        self.scale = stored.manifest.scale
-        self.trained_on = stored.manifest.trained_on
-        self.sites = tuple(profile.site for profile in stored.manifest.profiles if profile.site)
-        self.fingerprint = stored.manifest.fingerprint
+    def __init__(
+        self,
+        manifest: Manifest,
+        weights: Sequence[bytes],
+        normal: np.ndarray,
+        device: str = "auto",
+        folder: Path | None = None,
+    ) -> None:
+        self.manifest, self.weights, self.normal = manifest, weights, normal
+        self.device, self.folder = device, folder
+        self.scale, self.trained_on = manifest.scale, manifest.trained_on
+        self.sites = tuple(profile.site for profile in manifest.profiles if profile.site)
+        self.fingerprint, self.on_gpu = manifest.fingerprint, False
+        n_grades = len(manifest.scans_per_grade)  # `adapt` may have changed the scale.
+        ensemble = partial(Ensemble, manifest.config, n_grades, device=device)
+        self.ensemble = ensemble(weights)
+        self._for_known_gain = self._for_unknown_gain = self.ensemble
+        if manifest.gain_invariant:
+            self._for_unknown_gain = ensemble(weights[: manifest.gain_invariant])
+            self._for_known_gain = ensemble(weights[manifest.gain_invariant :])
 
     def __repr__(self) -> str:
         return f"<Model {self.fingerprint}: {', '.join(self.scale)}; trained on: {self.trained_on}>"
@@ -57,7 +91,47 @@ class Model:
         >>> model.trained_on
         'simulated'
         """
-        return cls(StoredModel(folder, device, settings))
+        model = cls.read(model_folder(folder), settings or {}, device)
+        model.check_device(runs_elsewhere=False)
+        return model
+
+    @classmethod
+    def read(cls, folder: Path, settings: Mapping[str, Any], device: str) -> Self:
+        """Read and check a folder, without trying the device."""
+        manifest = read_manifest(folder, settings)
+        manifest.check_decision_rule()
+        weights = [
+            read_weights(folder / weights_name(number), expected)
+            for number, expected in enumerate(manifest.weights)
+        ]
+        normal = safetensors.numpy.load(read_weights(folder / NORMAL_NAME, manifest.normal))
+        return cls(manifest, weights, normal["crop"], device, folder)
+
+    def check_device(self, *, runs_elsewhere: bool) -> None:
+        """Fail now for a bad device, and not at the first scan."""
+        if self.ensemble.needs_torch:
+            from spectgrade.networks.device import device_here
+
+            self.on_gpu = device_here(self.device, runs_elsewhere=runs_elsewhere).type == "cuda"
+
+    def save(self, folder: StrPath, *, overwrite: bool = False) -> None:
+        """Write the model to a folder, with the decision rule that it was loaded with.
+
+        >>> model = spectgrade.Model.load("model", settings={"grading.rule": "most-probable"})
+        >>> model.save("most-probable-model")
+        """
+        folder = Path(folder)
+        names = model_files(len(self.weights))
+        if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
+            raise SpectgradeError(
+                f"{folder} already holds {taken[0]}. Choose another folder, or give overwrite=True."
+            )
+        for number, content in enumerate(self.weights):
+            write_bytes(folder / weights_name(number), content)
+        write_bytes(folder / NORMAL_NAME, packed_crop(self.normal))
+        settings = self.manifest.config.model_dump(mode="json")
+        write_bytes(folder / CONFIG_NAME, tomli_w.dumps(settings).encode())
+        write_json(folder / MANIFEST_NAME, self.manifest.as_stored())  # Last: it marks the end.
 
     def grade(
         self,
@@ -83,28 +157,39 @@ class Model:
         >>> result.scan, result.age, len(result.probabilities)
         ('patient.dcm', 71.0, 4)
         """
-        check_site(self._manifest, site or "")
-        loaded = self._load(scan, _checked_age(age), name, parse_convention(convention))
+        check_site(self.manifest, site or "")
+        loaded = self._measured(scan, _checked_age(age), name, parse_convention(convention))
         if isinstance(loaded, Refusal):
-            return refused_result(loaded, self._manifest)
+            return ungraded_result(loaded, self.manifest)
         try:
-            footing = footing_of(self._manifest, site or loaded.request.site, loaded.identity)
-            log_q = self._stored.log_probabilities(loaded.crop, footing.profile.gain)
-            return grade_from_scores(loaded, log_q, footing, self._manifest)
+            match = match_site(self.manifest, site or loaded.request.site, loaded.identity)
+            log_q = self.log_probabilities(loaded.crop, match.profile.gain)
+            return grade_from_scores(loaded, log_q, match, self.manifest)
         except DeviceError:
             raise
         except Exception as error:
-            refusal = Refusal(loaded.name, explain_failure(error), loaded.header)
-            return refused_result(refusal, self._manifest)
+            return ungraded_result(Refusal.of(loaded.name, error, loaded.header), self.manifest)
 
-    def _load(
+    def log_probabilities(self, crop: np.ndarray, gain: float | None = None) -> np.ndarray:
+        """Ask the networks about a crop, from a camera with this gain if that is known."""
+        return self._ensemble_for(gain).log_probabilities(harmonised(crop, gain))
+
+    def saliency_map(self, scan: Scan, method: str) -> np.ndarray:
+        gain = match_site(self.manifest, scan.request.site, scan.identity).profile.gain
+        return self._ensemble_for(gain).saliency(harmonised(scan.crop, gain), self.normal, method)
+
+    def _ensemble_for(self, gain: float | None) -> Ensemble:
+        return self._for_unknown_gain if gain is None else self._for_known_gain
+
+    def _measured(
         self,
         scan: "ScanLike | Scan | Refusal",
         age: float | None,
         name: str | None,
         convention: Convention | None,
     ) -> Scan | Refusal:
-        method = self._manifest.config.preprocessing
+        """Measure a scan by this model's method, unless that has been done."""
+        method = self.manifest.config.preprocessing
         if isinstance(scan, Refusal):
             return scan
         if not isinstance(scan, Scan):

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from spectgrade.geometry.atlas import SIDES
-from spectgrade.measurement.quantities import derived_ratios
+from spectgrade.measurement.ratios import derived_ratios
 from spectgrade.measurement.scan import Scan
+from spectgrade.model.stored_keys import Stored
 
 LEAST_NORMALS = 20
 _LEAST_AGE_SPAN = 15
@@ -19,16 +19,14 @@ _AGE_REACH = 10
 """Years beyond the normals' ages over which their trend is still believed."""
 
 
-class Trend(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Trend(Stored):
     intercept: float
     per_year: float
     sd: float
 
     @classmethod
     def fit(cls, values: np.ndarray, ages: np.ndarray | None, *, is_binding: bool) -> Self:
-        """Two values a patient. A quotient of binding ratios has no usual loss or spread."""
+        """Fit a line on age to two values a patient. Only binding has a usual loss and spread."""
         mean, per_year, mean_age, residuals = values.mean(), 0.0, 0.0, values - values.mean()
         if ages is not None:
             mean_age = ages.mean()
@@ -46,10 +44,8 @@ class Trend(BaseModel):
         return self.intercept + self.per_year * age
 
 
-class Norms(BaseModel):
+class Norms(Stored):
     """Left and right are pooled. Trends are keyed by measure, like "putamen"."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     patients: int
     any_age: dict[str, Trend] = {}
@@ -58,7 +54,7 @@ class Norms(BaseModel):
 
     @classmethod
     def fit(cls, normals: Sequence[Scan]) -> Self:
-        """`normals` holds one scan per patient."""
+        """Fit the norms to normal scans, one per patient."""
         if len(normals) < LEAST_NORMALS:
             return cls(patients=len(normals))
         aged = [scan for scan in normals if scan.age is not None]

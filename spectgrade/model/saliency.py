@@ -32,7 +32,7 @@ def for_display(evidence: np.ndarray) -> np.ndarray:
 def occlusion(
     severities: Callable[[np.ndarray], np.ndarray], crop: np.ndarray, normal: np.ndarray
 ) -> np.ndarray:
-    """How far the score falls when a patch is replaced by the mean normal scan.
+    """Map how far the score falls when a patch is replaced by the mean normal scan.
 
     Blanking a patch, as is usual, would itself look like disease.
     """
@@ -49,11 +49,11 @@ def occlusion(
         for patch, score in zip(some, severities(np.stack(list(map(healed, some)))), strict=True):
             falls[patch] += whole - score
             covers[patch] += 1
-    return for_display((falls / covers).astype(np.float32))
+    return (falls / covers).astype(np.float32)
 
 
 def _patches(shape: Sequence[int]) -> list[_Patch]:
-    """Overlapping blocks that cover the crop. The last along an axis ends at its edge."""
+    """Cover the crop with overlapping blocks. The last along an axis ends at its edge."""
     along_axes = []
     for size, width in zip(shape, _patch_shape(shape), strict=True):
         starts = [*range(0, size - width, _step(width)), size - width]
@@ -62,7 +62,7 @@ def _patches(shape: Sequence[int]) -> list[_Patch]:
 
 
 def _patch_shape(shape: Sequence[int]) -> list[int]:
-    """The width is one whose steps end at the crop's edge, so both sides get mirrored patches."""
+    """Choose a width whose steps end at the crop's edge, so both sides get mirrored patches."""
     wanted = np.clip(max(shape) // _PATCHES_ACROSS, _SMALLEST_PATCH, shape).tolist()
     widths = range(_SMALLEST_PATCH[0], shape[0] + 1)
     fitting = (width for width in widths if (shape[0] - width) % _step(width) == 0)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from spectgrade.config import Network
-from spectgrade.networks.constants import HOTTEST_SHARE, LEVEL_OFFSET, USUAL_LEVEL
+from spectgrade.networks.numpy_inference import HOTTEST_SHARE, PEAK_OFFSET, USUAL_PEAK
 
 Shape = tuple[int, ...]
 
@@ -32,7 +32,7 @@ class Backbone(nn.Module):
         self._padded = tuple(max(size, least_size) for size in shape)
 
     def onto_crop(self, maps: Tensor) -> Tensor:
-        """One scan's one-channel maps from `last_map`, laid over its crop."""
+        """Resample one scan's one-channel maps from `last_map` onto its crop."""
         whole = interpolate(maps, self._padded, mode="trilinear", align_corners=True)[0, 0]
         return whole[tuple(map(slice, self._shape))]
 
@@ -45,7 +45,7 @@ class Backbone(nn.Module):
 
 
 class _PaddedConvolution(nn.Conv3d):
-    """The same as `padding=1`, whose gradient takes a CPU half as long again."""
+    """A convolution that pads first. With `padding=1`, its gradient takes half as long again."""
 
     def forward(self, maps: Tensor) -> Tensor:
         return super().forward(pad(maps, [1] * 6))
@@ -83,17 +83,17 @@ class CompactCnn(Backbone):
         return self.encode(self.channels(crops))
 
     def channels(self, crops: Tensor) -> Tensor:
-        """Specific binding, and its pattern: the same, relative to the crop's hottest voxels.
+        """Stack the specific binding and its pattern: the same, over the crop's peak binding.
 
-        The level varies by patient and camera, and a small CNN is slow to learn a division.
+        The peak varies by patient and camera, and a small CNN is slow to learn a division.
         """
         binding = self._input(crops)
         if not self._with_pattern:
             return binding
         voxels = binding.flatten(1)
         hottest = voxels.topk(math.ceil(HOTTEST_SHARE * voxels.shape[1]), sorted=False).values
-        level = (hottest.mean(dim=1).clamp(min=0) + LEVEL_OFFSET) / USUAL_LEVEL
-        return torch.cat([binding, binding / level.view(-1, 1, 1, 1, 1)], dim=1)
+        peak = (hottest.mean(dim=1).clamp(min=0) + PEAK_OFFSET) / USUAL_PEAK
+        return torch.cat([binding, binding / peak.view(-1, 1, 1, 1, 1)], dim=1)
 
     def encode(self, channels: Tensor) -> Tensor:
         return self.dense(self.convolutions(channels))

@@ -15,7 +15,7 @@ _TORCH_IN_USE = threading.RLock()
 
 
 def device_here(name: str, *, runs_elsewhere: bool) -> torch.device:
-    """Work that `runs_elsewhere` gets a device of the workers', which cannot be tried here."""
+    """Choose this process's device. Work that `runs_elsewhere` needs only the CPU here."""
     _check_name(name)
     return choose_device("cpu" if runs_elsewhere else name)
 
@@ -39,7 +39,7 @@ def choose_device(name: str) -> torch.device:
 
 @cache
 def _why_unusable(name: str) -> str:
-    """A GPU can be counted and still have no driver, or no kernels in this build of torch."""
+    """Try a GPU, which can be counted and still lack a driver or kernels. "" if it works."""
     if not torch.cuda.is_available():
         return "torch finds no CUDA device that it can use"
     if (torch.device(name).index or 0) >= torch.cuda.device_count():
@@ -54,7 +54,7 @@ def _why_unusable(name: str) -> str:
 
 @contextmanager
 def repeatably_on(device: torch.device) -> Iterator[None]:
-    """One thread and fixed kernels, so that sums are always taken in the same order.
+    """Use one thread and fixed kernels, so that sums are always taken in the same order.
 
     These settings and the random state belong to the process, so its threads take turns.
     """
@@ -75,7 +75,7 @@ def repeatably_on(device: torch.device) -> Iterator[None]:
 
 
 def _cudnn_settings() -> list[tuple[Any, str, object]]:
-    """Not through `cudnn.flags`, which raises once a caller has set `conv.fp32_precision`."""
+    """List cuDNN's settings. `cudnn.flags` raises once a caller has set `fp32_precision`."""
     cudnn = torch.backends.cudnn
     settings: list[tuple[Any, str, object]] = [
         (cudnn, "deterministic", True),

@@ -1,9 +1,14 @@
 """Losses on log-probabilities shaped (batch, grades) and ranks shaped (batch,)."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spectgrade.config import Loss
 from spectgrade.errors import SpectgradeError
+from spectgrade.networks.heads import Head
 from spectgrade.ordinal.soft_labels import soft_label_matrix
 
 
@@ -68,3 +73,30 @@ class WeightedKappaLoss(nn.Module):
         probabilities, penalties = log_p.exp(), self.penalties[ranks]
         by_chance = penalties.mean(dim=0) @ probabilities.sum(dim=0)
         return (penalties * probabilities).sum() / (by_chance + 1e-10)
+
+
+def objective(
+    settings: Loss, head: Head, class_weights: np.ndarray | None
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """Build the loss that a config names, as a function of the head's features and the ranks."""
+    device = next(head.parameters()).device
+    weight = None if class_weights is None else torch.from_numpy(class_weights)
+    if settings.kind == "head":
+        on_device = None if weight is None else weight.to(device)
+        return lambda features, ranks: head.loss(features, ranks, on_device)
+    losses: dict[str, Callable[[], nn.Module]] = {
+        "cross-entropy": lambda: nn.NLLLoss(weight),
+        "kappa": lambda: WeightedKappaLoss(
+            head.n_grades, power=settings.kappa_power, weight=weight
+        ),
+        "soft-labels": lambda: SoftLabelLoss(
+            head.n_grades,
+            kind=settings.soft_labels,
+            eta=settings.eta,
+            power=settings.exponential_power,
+            alpha=settings.triangular_alpha,
+            weight=weight,
+        ),
+    }
+    loss = losses[settings.kind]().to(device)
+    return lambda features, ranks: loss(head(features), ranks)

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def stated_order(y: Any) -> list[Any] | None:
-    """The categories, if `y` is an ordered Categorical of pandas, or a column of one."""
+    """Return the categories, if `y` is an ordered Categorical of pandas, or a column of one."""
     dtype = y.dtypes.iloc[0] if hasattr(y, "iloc") and y.ndim == 2 else getattr(y, "dtype", None)
     return (
         list(dtype.categories) if dtype is not None and getattr(dtype, "ordered", False) else None
@@ -19,7 +19,7 @@ def is_text(labels: np.ndarray) -> bool:
 
 
 def rank_labels(labels: np.ndarray, order: list[Any] | None) -> tuple[np.ndarray, np.ndarray]:
-    """The classes that occur, in the `order` given or else sorted, and each label's rank."""
+    """Return the classes that occur, in the `order` given or else sorted, and each label's rank."""
     classes, ranks = np.unique(labels, return_inverse=True)
     if order is not None:
         ordering = np.argsort([order.index(label) for label in classes.tolist()])

@@ -7,21 +7,23 @@ import numpy as np
 from spectgrade.ordinal.metrics import cost_matrix
 
 
-def decision_costs(rule: str, shares: np.ndarray, costs: Sequence[Sequence[float]]) -> np.ndarray:
-    """The cost, under a rule, of giving each grade (column) to each true grade (row).
+def decision_costs(
+    rule: str, class_priors: np.ndarray, costs: Sequence[Sequence[float]]
+) -> np.ndarray:
+    """Tabulate the cost, under a rule, of giving each grade (column) to each true one (row).
 
     AMAE weighs an error by 1/π of the true grade, so its best grade is the median of p_k / π_k.
     """
     if rule in ("amae", "sensitivity"):
-        return cost_matrix(None, len(shares)) / shares[:, None]
+        return cost_matrix(None, len(class_priors)) / class_priors[:, None]
     if rule == "most-probable":
-        return 1 - np.eye(len(shares))
-    return cost_matrix(costs, len(shares))
+        return 1 - np.eye(len(class_priors))
+    return cost_matrix(costs, len(class_priors))
 
 
-def prior_offsets(shares: np.ndarray, *, rebalanced: bool) -> np.ndarray:
-    """What to add to log-probabilities to bring back the mix of grades that rebalancing hid."""
-    return np.log(shares) if rebalanced else np.zeros(len(shares))
+def prior_offsets(class_priors: np.ndarray, *, rebalanced: bool) -> np.ndarray:
+    """Return what to add to log-probabilities to restore the priors that rebalancing hid."""
+    return np.log(class_priors) if rebalanced else np.zeros(len(class_priors))
 
 
 def least_cost_grade(probabilities: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -29,29 +31,34 @@ def least_cost_grade(probabilities: np.ndarray, costs: np.ndarray) -> np.ndarray
 
 
 def doubt(p_abnormal: np.ndarray, grades: np.ndarray) -> np.ndarray:
-    """The probability that the normal-or-abnormal call is wrong."""
+    """Return the probability that the normal-or-abnormal call is wrong."""
     return np.where(grades == 0, p_abnormal, 1 - p_abnormal)
 
 
-def conformal_floors(probabilities: np.ndarray, true: np.ndarray, coverage: float) -> np.ndarray:
-    """Per grade, the probability that at least `coverage` of its future cases will reach.
+def conformal_thresholds(
+    probabilities: np.ndarray, true: np.ndarray, coverage: float
+) -> np.ndarray:
+    """Find, per grade, the probability that at least `coverage` of its new cases will reach.
 
     A grade with too few cases to promise that gets 0, and so is never ruled out.
     """
-    floors = np.zeros(probabilities.shape[1])
-    for grade in range(len(floors)):
+    thresholds = np.zeros(probabilities.shape[1])
+    for grade in range(len(thresholds)):
         own = np.sort(probabilities[true == grade, grade])
         if allowed_misses := int((1 - coverage) * (len(own) + 1) + 1e-9):
-            floors[grade] = own[allowed_misses - 1]
-    return floors
+            thresholds[grade] = own[allowed_misses - 1]
+    return thresholds
 
 
 def grade_interval(
-    probabilities: np.ndarray, floors: np.ndarray, grade: int, coverage: float
+    probabilities: np.ndarray, thresholds: np.ndarray, grade: int, coverage: float
 ) -> tuple[int, int]:
-    """The shortest run of grades that holds `grade` and every grade that reaches its floor.
+    """Span `grade` and every grade whose probability reaches its conformal threshold.
 
-    A common grade's floor can be near 1, so one likelier than 1 - coverage is kept as well.
+    A common grade's threshold can be near 1, so one likelier than 1 - coverage is kept as well.
     """
-    plausible = [grade, *np.flatnonzero(probabilities >= floors.clip(max=1 - coverage)).tolist()]
+    plausible = [
+        grade,
+        *np.flatnonzero(probabilities >= thresholds.clip(max=1 - coverage)).tolist(),
+    ]
     return min(plausible), max(plausible)

@@ -1,12 +1,21 @@
 """The ordinal graph of OGO-SP (Pérez-Ortiz et al. 2015), and draws along its edges."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import optimize, special
 
-from spectgrade.ordinal.frontier import Frontier
+from spectgrade.errors import SpectgradeError, did_you_mean
+
+Quantiles = tuple[tuple[float, float], tuple[float, float]]
+"""Two pairs (x, P(δ < x))."""
+
+Frontier = Callable[[np.random.Generator, int], np.ndarray]
+
+DEFAULT_QUANTILES: Quantiles = ((0.5, 0.75), (0.75, 0.9))
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,7 @@ class Blends:
 
 
 def blend(anchors: np.ndarray, partners: np.ndarray, deltas: ArrayLike) -> np.ndarray:
-    """a + δ·(b - a), with one δ, or one for each sample along the first axis."""
+    """Compute a + δ·(b - a), with one δ, or one for each sample along the first axis."""
     along = np.asarray(deltas, anchors.dtype).reshape(-1, *[1] * (anchors.ndim - 1))
     return anchors + along * (partners - anchors)
 
@@ -44,7 +53,7 @@ class OrdinalGraph:
 
 
 def shortfall(ranks: np.ndarray) -> dict[int, int]:
-    """How many samples each smaller grade lacks to equal the largest."""
+    """Count how many samples each smaller grade lacks to equal the largest."""
     counts = np.bincount(ranks)
     return {
         grade: int(counts.max() - count)
@@ -81,7 +90,7 @@ def _mutual_neighbours(
 
 
 def _distances(some: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """By a matrix product, as in scikit-learn, which would take each worker a second to import."""
+    """Compute Euclidean distances. scikit-learn's would take each worker a second to import."""
     # Centring keeps the product precise when the features share a large offset.
     centre = some.mean(axis=0, dtype=float)
     some, others = some - centre, others - centre
@@ -98,3 +107,44 @@ def _on_shortest_paths(
         for target in targets:
             edges.update(nx.utils.pairwise(paths.get(target, ())))
     return edges
+
+
+def beta_from_quantiles(quantiles: Quantiles) -> tuple[float, float]:
+    """Return the parameters (a, b) of the beta distribution with the two given quantiles."""
+    (x1, p1), (x2, p2) = sorted(quantiles)
+    if not (0 < x1 < x2 < 1 and 0 < p1 < p2 < 1):
+        raise SpectgradeError(
+            "The quantiles must be two pairs (x, P(δ < x)) between 0 and 1 that rise together, "
+            f"such as {DEFAULT_QUANTILES}; found {quantiles}."
+        )
+
+    def b_for(a: float) -> float:
+        return special.btdtrib(a, p1, x1)
+
+    def miss(log_a: float) -> float:
+        return special.betainc(np.exp(log_a), b_for(np.exp(log_a)), x2) - p2
+
+    try:
+        a = float(np.exp(optimize.brentq(miss, -12, 14)))
+    except ValueError:
+        raise SpectgradeError(f"The quantiles {quantiles} are too extreme to solve.") from None
+    return a, float(b_for(a))
+
+
+def _beta(quantiles: Quantiles) -> Frontier:
+    a, b = beta_from_quantiles(quantiles)
+    return lambda rng, count: rng.beta(a, b, count)
+
+
+def _gamma(quantiles: Quantiles) -> Frontier:
+    # One draw in a hundred exceeds 1, which would overshoot the neighbour.
+    return lambda rng, count: rng.gamma(2, 0.15, count).clip(max=1)
+
+
+_FRONTIERS = {"beta": _beta, "gamma": _gamma}
+
+
+def frontier_distribution(name: str, quantiles: Quantiles = DEFAULT_QUANTILES) -> Frontier:
+    if name not in _FRONTIERS:
+        raise SpectgradeError(f"Unknown frontier '{name}'. {did_you_mean(name, _FRONTIERS)}")
+    return _FRONTIERS[name](quantiles)

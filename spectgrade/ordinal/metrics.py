@@ -55,7 +55,7 @@ def ordinal_metrics(
 def confusion_matrix(
     true: np.ndarray, predicted: np.ndarray, n_grades: int, weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """Counts with a row per true grade and a column per predicted grade."""
+    """Count the cases, with a row per true grade and a column per predicted grade."""
     counts = np.bincount(true * n_grades + predicted, weights, n_grades**2)
     return counts.reshape(n_grades, n_grades)
 
@@ -108,7 +108,7 @@ def metrics_of_confusion(confusion: np.ndarray, costs: np.ndarray) -> dict[str, 
 
 @np.errstate(invalid="ignore")
 def errors_per_class(confusion: np.ndarray) -> np.ndarray:
-    """Each true grade's mean absolute error, or NaN if it has no case."""
+    """Return each true grade's mean absolute error, or NaN if it has no case."""
     return (confusion * _distances(len(confusion))).sum(axis=1) / confusion.sum(axis=1)
 
 
@@ -118,7 +118,7 @@ def amae(confusion: np.ndarray) -> float:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def quadratic_kappa(confusions: np.ndarray) -> np.ndarray:
-    """Of a confusion matrix, or of a stack of them."""
+    """Compute the quadratic kappa of a confusion matrix, or of a stack of them."""
     penalties, cells = _distances(confusions.shape[-1]) ** 2, (-2, -1)
     by_chance = confusions.sum(axis=-1)[..., :, None] * confusions.sum(axis=-2)[..., None, :]
     observed = (penalties * confusions).sum(cells) * confusions.sum(cells)
@@ -126,7 +126,7 @@ def quadratic_kappa(confusions: np.ndarray) -> np.ndarray:
 
 
 def ranked_probability_errors(true: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Each case's Σ_k (P(y ≤ k) - [y ≤ k])², not divided by the number of cuts."""
+    """Return each case's Σ_k (P(y ≤ k) - [y ≤ k])², not divided by the number of cuts."""
     reached = true[:, None] <= np.arange(probabilities.shape[1])
     return ((probabilities.cumsum(axis=1) - reached) ** 2).sum(axis=1)
 

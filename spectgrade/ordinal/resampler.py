@@ -10,8 +10,14 @@ from sklearn.utils import check_X_y
 
 from spectgrade.errors import SpectgradeError
 from spectgrade.ordinal.classes import is_text, stated_order
-from spectgrade.ordinal.frontier import DEFAULT_QUANTILES, Quantiles, frontier_distribution
-from spectgrade.ordinal.graph import Blends, OrdinalGraph, shortfall
+from spectgrade.ordinal.graph import (
+    DEFAULT_QUANTILES,
+    Blends,
+    OrdinalGraph,
+    Quantiles,
+    frontier_distribution,
+    shortfall,
+)
 
 
 class OrdinalGraphResampler(BaseEstimator):
@@ -52,7 +58,7 @@ class OrdinalGraphResampler(BaseEstimator):
         self.random_state = random_state
 
     def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The samples, followed by new ones that bring every class up to the largest.
+        """Return the samples, followed by new ones that bring every class up to the largest.
 
         X has one sample per row, of any shape.
         """

@@ -19,18 +19,18 @@ class RocCurve:
         return float(np.trapezoid(self.true_positive_rate, self.false_positive_rate))
 
     def sensitivity_at(self, false_positive_rates: np.ndarray) -> np.ndarray:
-        """The best sensitivity of any threshold that stays within each false-positive rate."""
+        """Find the best sensitivity of any threshold within each false-positive rate."""
         within = np.searchsorted(self.false_positive_rate, false_positive_rates + 1e-12, "right")
         return self.true_positive_rate[within - 1]
 
 
-class Ranking:
+class SortedScores:
     """Cases sorted once, so that each of a bootstrap's curves costs no sorting."""
 
     def __init__(self, positive: np.ndarray, scores: np.ndarray) -> None:
-        levels, level_of = np.unique(-scores, return_inverse=True)
-        self._thresholds = np.append(np.inf, -levels)
-        self._slots = 1 + level_of + len(self._thresholds) * positive
+        distinct, place_of = np.unique(-scores, return_inverse=True)
+        self._thresholds = np.append(np.inf, -distinct)
+        self._slots = 1 + place_of + len(self._thresholds) * positive
 
     @np.errstate(invalid="ignore")
     def curve(self, weights: np.ndarray | None = None) -> RocCurve:
@@ -40,7 +40,7 @@ class Ranking:
 
 
 def roc_curve(positive: np.ndarray, scores: np.ndarray) -> RocCurve:
-    return Ranking(positive, scores).curve()
+    return SortedScores(positive, scores).curve()
 
 
 class Surface:
@@ -53,7 +53,7 @@ class Surface:
 
     @np.errstate(invalid="ignore")
     def volume(self, weights: np.ndarray) -> float:
-        """The share of tuples, one case per grade, whose scores rise strictly. Chance is 1/K!."""
+        """Return the share of tuples, a case per grade, whose scores rise. Chance is 1/K!."""
         if not all(map(len, self._rows)):
             return np.nan
         rising, *shares = (weights[rows] / weights[rows].sum() for rows in self._rows)

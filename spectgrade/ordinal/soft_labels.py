@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+import scipy
 
 from spectgrade.errors import SpectgradeError, did_you_mean
 
@@ -30,17 +30,7 @@ def _beta(ranks: np.ndarray) -> np.ndarray:
     else:  # The mean at the bin's centre, and a standard deviation of half a bin.
         mean, total = (2 * ranks + 1) / (2 * n), (2 * ranks + 1) * (2 * n - 2 * ranks - 1) - 1
         a, b = mean * total, (1 - mean) * total
-    return np.diff(special.betainc(a[:, None], b[:, None], np.linspace(0, 1, n + 1)))
-
-
-# These two are written out, since scipy.stats would take each worker a second to import.
-def _poisson(ranks: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    return rates**ranks * np.exp(-rates) / special.factorial(ranks)
-
-
-def _binomial(ranks: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    trials = ranks[-1]
-    return special.binom(trials, ranks) * chances**ranks * (1 - chances) ** (trials - ranks)
+    return np.diff(scipy.special.betainc(a[:, None], b[:, None], np.linspace(0, 1, n + 1)))
 
 
 def _triangular(ranks: np.ndarray, alpha: float) -> np.ndarray:
@@ -59,8 +49,8 @@ def soft_label_matrix(kind: str, n_grades: int, *, power: float, alpha: float) -
     kinds: dict[str, Callable[[], np.ndarray]] = {
         "uniform": lambda: np.ones((n_grades, n_grades)),
         # With the rate y + ½ the single peak is at y; with y + 1 it would tie with y + 1.
-        "poisson": lambda: _poisson(ranks, true + 0.5),
-        "binomial": lambda: _binomial(ranks, 0.1 + 0.8 * true / ranks[-1]),
+        "poisson": lambda: scipy.stats.poisson.pmf(ranks, true + 0.5),
+        "binomial": lambda: scipy.stats.binom.pmf(ranks, ranks[-1], 0.1 + 0.8 * true / ranks[-1]),
         "exponential": lambda: np.exp(-(abs(ranks - true) ** float(power))),
         "beta": lambda: _beta(ranks),
         "triangular": lambda: _triangular(ranks, alpha),

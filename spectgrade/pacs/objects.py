@@ -9,11 +9,11 @@ from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian, NuclearMedicineImageStorage
 
-from spectgrade.pacs.measurements import measurement_report, private_scheme
-from spectgrade.pacs.source import Source, derived_uid, unchecked
-from spectgrade.readers.scan_files import ScanFile
-from spectgrade.reports.printed_page import PrintedPage
-from spectgrade.reports.scan_report import ScanReport
+from spectgrade.pacs.structured_report import measurement_report, private_scheme
+from spectgrade.pacs.study_header import StudyHeader, derived_uid, unchecked
+from spectgrade.readers.discovery import ScanFile
+from spectgrade.reports.scan.printed_page import PrintedPage
+from spectgrade.reports.scan.report import ScanReport
 from spectgrade.version import __version__
 
 _SERIES_NUMBERS = {"picture": 9001, "numbers": 9002, "PDF": 9003}
@@ -28,8 +28,8 @@ _MAY_BE_EMPTY = (
 def result_objects(
     report: ScanReport, page: PrintedPage, file: ScanFile, grader: str
 ) -> list[bytes]:
-    """The three files' contents, or none if the scan's header is beyond reading."""
-    source = Source.read(file.files, file.digest())
+    """Build the three objects' files, or none if the scan's header is beyond reading."""
+    source = StudyHeader.read(file.files, file.digest())
     if source is None:
         return []
     # highdicom refuses invalid values, so it builds on a blank study, which is then filled in.
@@ -38,8 +38,8 @@ def result_objects(
     return [_finished(one, report, source) for one in objects]
 
 
-def _result_uid(report: ScanReport, source: Source, grader: str) -> str:
-    """The content counts by what it measures, since a PACS may encode the same scan anew."""
+def _result_uid(report: ScanReport, source: StudyHeader, grader: str) -> str:
+    """Derive a result's UID from what it measures, since a PACS may encode a scan anew."""
     result, study = report.result, source.study
     scan = [str(study.get("PatientID")), study.StudyInstanceUID, source.instances]
     numbers = {name: round(value, 2) for name, value in sorted(result.sbr.items())}
@@ -84,7 +84,7 @@ def _picture(report: ScanReport, page: PrintedPage, uid: str) -> Dataset:
     return picture
 
 
-def _numbers(report: ScanReport, source: Source, uid: str) -> Dataset:
+def _numbers(report: ScanReport, source: StudyHeader, uid: str) -> Dataset:
     blank = Dataset()
     for keyword in _MAY_BE_EMPTY:
         setattr(blank, keyword, None)
@@ -110,7 +110,7 @@ def _numbers(report: ScanReport, source: Source, uid: str) -> Dataset:
     return numbers
 
 
-def _references(source: Source) -> list[Dataset]:
+def _references(source: StudyHeader) -> list[Dataset]:
     references = []
     for _, sop_class, instance in source.instances:
         reference = Dataset()
@@ -121,7 +121,7 @@ def _references(source: Source) -> list[Dataset]:
 
 
 def _pdf(report: ScanReport, page: PrintedPage, uid: str) -> Dataset:
-    """highdicom has no class for it, so its own modules are added to the common ones."""
+    """Wrap the PDF. highdicom has no class for that, so its attributes are set here."""
     document = hd.base.SOPClass(
         study_instance_uid=uid,
         sop_class_uid=EncapsulatedPDFStorage,
@@ -140,7 +140,7 @@ def _pdf(report: ScanReport, page: PrintedPage, uid: str) -> Dataset:
     return document
 
 
-def _finished(dataset: Dataset, report: ScanReport, source: Source) -> bytes:
+def _finished(dataset: Dataset, report: ScanReport, source: StudyHeader) -> bytes:
     # The source's own character set could not hold every grade's name and every reason.
     dataset.SpecificCharacterSet = _UTF_8
     dataset.update(source.study)

@@ -46,7 +46,7 @@ class Outbox:
         self._thread = threading.Thread(target=self._deliver_until_closed, daemon=True)
 
     def post(self, objects: dict[str, bytes]) -> None:
-        """A name that has been posted before is not sent again."""
+        """Queue objects for delivery. A name that has been posted before is not sent again."""
         for name, content in objects.items():
             # In this order, since a delivery may move the file meanwhile.
             if not ((self._waiting / name).exists() or (self._sent / name).exists()):
@@ -111,7 +111,7 @@ class Outbox:
 
 
 def _store(association: Association, path: Path) -> str:
-    """What went wrong, if anything."""
+    """Send one object. Return what went wrong, if anything."""
     try:
         dataset = dcmread(path)
         accepted = [context.abstract_syntax for context in association.accepted_contexts]

@@ -5,8 +5,10 @@ import logging
 import socketserver
 import ssl
 import threading
+import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pydicom import Dataset, dcmread, uid
@@ -103,7 +105,7 @@ class Receiver:
         self._entity.shutdown()
 
     def _limit_size(self, event: evt.Event) -> None:
-        """pynetdicom gathers an instance in memory, so one that is too large is dropped early."""
+        """Drop an instance as soon as it is too large, since pynetdicom gathers it in memory."""
         message = event.assoc.dimse.message
         if message and message.data_set and message.data_set.tell() > MAX_INSTANCE_BYTES:
             message.data_set = io.BytesIO()
@@ -140,7 +142,7 @@ class Receiver:
 
 
 def _limit_packets(event: evt.Event) -> None:
-    """pynetdicom would read as much as a packet announces, up to 4 GiB, from any caller."""
+    """Cap a packet's size. pynetdicom would read all that any caller announces, up to 4 GiB."""
     connection: Any = event.assoc.dul.socket
     read = connection.recv
 
@@ -155,7 +157,7 @@ def _limit_packets(event: evt.Event) -> None:
 
 
 def _size(event: evt.Event) -> int:
-    """As it is read, but never inflated beyond the limit."""
+    """Measure an instance as it will be read, without inflating it beyond the limit."""
     content = event.encoded_dataset(include_meta=False)
     if event.context.transfer_syntax.is_deflated:
         content = zlib.decompressobj(-zlib.MAX_WBITS).decompress(content, MAX_INSTANCE_BYTES + 1)
@@ -173,3 +175,20 @@ def _log_rejection(event: evt.Event) -> None:
     caller, answer = event.assoc.requestor, event.assoc.acceptor.primitive
     reason = getattr(answer, "reason_str", "")
     log.warning("Rejected %r at %s: %s.", caller.ae_title, caller.address, reason)
+
+
+@contextmanager
+def without_quoted_values() -> Iterator[None]:
+    """Silence pydicom, whose complaints quote the value at fault, which may be a name."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("pydicom")
+    logger.addFilter(drop)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"pydicom(\.|$)")
+            yield
+    finally:
+        logger.removeFilter(drop)

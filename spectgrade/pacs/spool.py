@@ -6,14 +6,18 @@
 import os
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from pydicom import Dataset
 
-from spectgrade.readers.dicom_numbers import read_number
+from spectgrade.errors import SpectgradeError
+from spectgrade.readers.dicom_header import read_number
 from spectgrade.readers.dicom_series import image_type
-from spectgrade.storage.files import fingerprint, write_bytes
+from spectgrade.storage.files import cannot_write, fingerprint, write_bytes
 
 QUIET_SECONDS = 1.0
 PATIENCE_SECONDS = 30.0
@@ -21,7 +25,7 @@ _LONGEST_RETRY_SECONDS = 30
 
 
 def write_durably(path: Path, content: bytes) -> None:
-    """Its name must outlast a power cut too, and so must that of its folder."""
+    """Write a file so that it, its name and its folder's name outlast a power cut."""
     write_bytes(path, content)
     if os.name == "posix":
         for folder in path.parents[:2]:
@@ -103,7 +107,7 @@ class Spool:
                 self._waiting[mark.name] = _Waiting(now, expected=expected, count=count, slow=True)
 
     def add(self, instance: Instance, content: bytes, sender: object) -> None:
-        """Once this returns, the instance will be graded whatever happens to the process."""
+        """Store an instance. From then on it will be graded, whatever happens to the process."""
         path = self._scans / instance.series / instance.name
         with self._lock:
             if instance.series not in self._waiting:
@@ -158,3 +162,22 @@ class Spool:
 
     def _count(self, series: str) -> int:
         return len(list((self._scans / series).glob("*.dcm")))
+
+
+@contextmanager
+def claimed(spool: Path) -> Iterator[None]:
+    """Make the spool's folder, and keep every other node out of it."""
+    lock = FileLock(spool / ".lock", timeout=0)
+    try:
+        spool.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise SpectgradeError(
+            f"Another node is serving {spool.parent}. Stop it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise cannot_write(spool, error) from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from spectgrade.errors import ScanError
+from spectgrade.flags import Code, Flag, ScanError
 from spectgrade.readers import dicom_decoder
-from spectgrade.readers.dicom_numbers import read_number
+from spectgrade.readers.dicom_header import read_number
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -20,7 +20,7 @@ _DECODING_SECONDS = 120
 
 
 def stored_frames(parts: Sequence["Dataset"]) -> list[np.ndarray]:
-    """Every frame of every part. The caller's data sets are left as they are."""
+    """Decode every frame of every part. The caller's data sets are left as they are."""
     from pydicom.pixels import as_pixel_options, get_decoder
 
     if any(_transfer_syntax(part).is_encapsulated for part in parts):
@@ -34,7 +34,7 @@ def stored_frames(parts: Sequence["Dataset"]) -> list[np.ndarray]:
 
 
 def real_values(stored: np.ndarray, header: "Dataset") -> np.ndarray:
-    """Padding, which marks what lies outside the image, becomes 0."""
+    """Rescale the stored values. Padding, which marks what lies outside the image, becomes 0."""
     slope, intercept = read_number(header, "RescaleSlope"), read_number(header, "RescaleIntercept")
     # A mapping applies to the stored values, so it replaces the rescaling, never follows it.
     for mapping in (header.get("RealWorldValueMappingSequence") or ())[:1]:
@@ -47,17 +47,14 @@ def real_values(stored: np.ndarray, header: "Dataset") -> np.ndarray:
     return values
 
 
-def compression_cautions(dataset: "Dataset") -> tuple[str, ...]:
+def compression_flags(dataset: "Dataset") -> tuple[Flag, ...]:
     from pydicom import uid
 
     syntax, stated = _transfer_syntax(dataset), dataset.get("LossyImageCompression")
     always_lossy = syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
     usually_lossy = syntax in (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
     if stated == "01" or always_lossy or (usually_lossy and stated != "00"):
-        return (
-            "The image has been through lossy compression, which alters its counts. "
-            "Export the original, uncompressed or lossless.",
-        )
+        return (Code.LOSSY_COMPRESSION(),)
     return ()
 
 
@@ -66,10 +63,10 @@ def _transfer_syntax(dataset: "Dataset") -> "UID":
 
     if stated := getattr(dataset, "file_meta", {}).get("TransferSyntaxUID"):
         if stated not in uid.AllTransferSyntaxes:
-            raise ScanError(_undecodable(stated))
+            raise ScanError(Code.UNDECODABLE(compression=str(stated)))
         return stated
     if dataset["PixelData"].is_undefined_length:
-        raise ScanError(_undecodable("a form that the header does not name"))
+        raise ScanError(Code.UNDECODABLE(compression="a form that the header does not name"))
     # Without file meta, the pixels have the byte order in which pydicom found the header.
     _, little_endian = dataset.original_encoding
     return uid.ExplicitVRBigEndian if little_endian is False else uid.ExplicitVRLittleEndian
@@ -92,20 +89,13 @@ def _decompressed(parts: Sequence["Dataset"]) -> list[np.ndarray]:
             start_new_session=True,  # Or Ctrl-C would pass for a scan that cannot be decoded.
         )
     except subprocess.TimeoutExpired as error:
-        raise ScanError(_undecodable(compression)) from error
+        raise ScanError(Code.UNDECODABLE(compression=compression)) from error
     if decoder.returncode == dicom_decoder.OUT_OF_MEMORY:
         raise MemoryError
     if decoder.returncode:
         complaint = RuntimeError(decoder.stderr.decode(errors="replace"))
-        raise ScanError(_undecodable(compression)) from complaint
+        raise ScanError(Code.UNDECODABLE(compression=compression)) from complaint
     return pickle.loads(decoder.stdout)
-
-
-def _undecodable(compression: str) -> str:
-    return (
-        f"The pixels are compressed ({compression}) and cannot be decoded. "
-        "Export the scan again, uncompressed."
-    )
 
 
 def _padding_limits(header: "Dataset") -> list[int]:

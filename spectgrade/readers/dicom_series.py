@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from spectgrade.readers.dicom_identity import IDENTITY_TAGS, read_identity
-from spectgrade.readers.record import Identity
+from spectgrade.flags import Code, Flag
+from spectgrade.readers.dicom_header import IDENTITY_TAGS, is_pet_object, read_identity
+from spectgrade.readers.raw_scan import Identity
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -18,7 +19,6 @@ _TAGS = [
 ]
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 _DICOMDIR = "1.2.840.10008.1.3.10"
-_PET_CLASSES = [f"1.2.840.10008.5.1.4.1.1.{number}" for number in ("128", "128.1", "130")]
 _IMAGE_TYPE_TERM = re.compile(r"(?:RECON )?(?:GATED )?TOMO\b|WHOLE BODY|\w+")
 _PROJECTIONS = {"TOMO", "GATED TOMO"}
 _PLANAR = {"STATIC", "DYNAMIC", "GATED", "WHOLE BODY"}
@@ -30,7 +30,7 @@ class DicomFile:
     series: tuple[str, ...]
     """The same for all the files of one volume."""
     number: str
-    problem: str
+    problem: Flag | None
     """Why it is not a SPECT volume, if it is not."""
     nuclear: bool
     """If so it gets a row, even as a refusal. Other series are merely skipped."""
@@ -68,24 +68,19 @@ def survey_dicom(path: Path) -> DicomFile:
             read_identity(header),
         )
     except MemoryError:
-        problem = "There is too little memory to read the DICOM header. Free some, and try again."
+        problem = Code.NO_MEMORY_FOR_HEADER()
     except Exception:  # A bad header can make pydicom raise almost anything.
-        problem = "The DICOM header is damaged. Export the scan again."
+        problem = Code.DAMAGED_HEADER()
     return DicomFile(path, (str(path),), "", problem, nuclear=True)
 
 
 def image_type(header: "Dataset") -> list[str]:
-    """Its terms, also where they were written as one string, with whatever between them."""
+    """Split ImageType into its terms, also where they were written as one string."""
     values = header.get("ImageType") or ""
     if isinstance(values, bytes):
         values = values.decode("latin-1")
     text = values if isinstance(values, str) else " ".join(map(str, values))
     return _IMAGE_TYPE_TERM.findall(re.sub(r"[\W_]+", " ", text.upper()))
-
-
-def is_pet_object(header: "Dataset") -> bool:
-    """Some workstations store SPECT so, since more viewers can show it."""
-    return header.get("Modality") == "PT" or header.get("SOPClassUID") in _PET_CLASSES
 
 
 def _is_screenshot(header: "Dataset") -> bool:
@@ -95,26 +90,26 @@ def _is_screenshot(header: "Dataset") -> bool:
     )
 
 
-def why_not_spect(header: "Dataset") -> str:
-    """Empty for a SPECT volume."""
+def why_not_spect(header: "Dataset") -> Flag | None:
+    """Say what a DICOM object is, unless it is a SPECT volume."""
     kind, meta = image_type(header), getattr(header, "file_meta", {})
     modality = header.get("Modality")
     if meta.get("MediaStorageSOPClassUID") == _DICOMDIR:
         found = "a DICOMDIR index"
     elif not modality or (modality in ("NM", "PT") and "Rows" not in header):
-        return "The DICOM file is cut short or holds no image. Export the scan again."
+        return Code.NO_IMAGE()
     elif _is_screenshot(header):
         found = "a screenshot"
     elif modality not in ("NM", "PT"):
         found = f"{modality} data"
     elif "RECON TOMO" in kind and "TRANSMISSION" not in kind:
-        return ""
+        return None
     elif _PROJECTIONS.intersection(kind):
         found = "raw projections"
     elif is_pet_object(header) and "TRANSMISSION" not in kind:
-        return ""  # PET objects have no term for a reconstruction.
+        return None  # PET objects have no term for a reconstruction.
     elif _PLANAR.intersection(kind):
         found = "a planar image"
     else:
         found = f"an image of the type '{'/'.join(kind)}'"
-    return f"This is {found}, not a SPECT volume. Export the reconstruction (RECON TOMO)."
+    return Code.NOT_SPECT(found=found)

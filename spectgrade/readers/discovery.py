@@ -1,16 +1,26 @@
-"""Finding the scans among files and folders, and naming each."""
+"""Finding the scans among files and folders: what each file is, what goes with it, and its name."""
 
+import hashlib
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from pathlib import Path
+from typing import Literal
 
 from spectgrade.errors import SpectgradeError, first_few
-from spectgrade.readers.dicom_series import DicomFile
-from spectgrade.readers.scan_files import ScanFile, identify, unreadable_scan
-from spectgrade.storage.output import written_by
+from spectgrade.flags import Code, Flag
+from spectgrade.readers.dicom_series import DicomFile, looks_like_dicom, survey_dicom
+from spectgrade.readers.raw_scan import Identity
+from spectgrade.storage.files import fingerprint
+from spectgrade.storage.run_record import written_by
+
+_IMAGE = re.compile(r"(?is)(.*)\.(nii|hdr|img|h33|hv)(\.gz)?")
+_DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
+
+_INTERFILE_SUFFIXES = ("hdr", "h33", "hv")
 
 _OTHER_IMAGES = (".nrrd", ".mha", ".mhd", ".mnc", ".mgz", ".h33", ".hv", ".zip", ".bz2", ".zst")
 _BIDS_MRI_FOLDERS = {"anat", "func", "dwi", "fmap", "perf"}
@@ -19,14 +29,104 @@ _BIDS_MARKS = ("dataset_description.json", "participants.tsv")
 
 
 @dataclass(frozen=True)
-class Found:
+class ScanFile:
+    name: str
+    path: Path
+    """What it is named after: its file, or the folder of its slices."""
+    files: tuple[Path, ...]
+    kind: Literal["nifti", "dicom"] = "nifti"
+    problem: Flag | None = None
+    """Why it will be refused, if that is known without reading its voxels."""
+    series: str = ""
+    identity: Identity = field(default_factory=Identity)
+
+    def absolute(self) -> "ScanFile":
+        """Make its paths absolute, for a worker whose current folder may be another."""
+        return replace(self, files=tuple(path.absolute() for path in self.files))
+
+    def stamp(self) -> list[object]:
+        """List its name, sizes and times, which tell of a change without reading the files."""
+        found = [path.stat() for path in self.files if os.path.exists(path)]  # noqa: PTH110
+        return [self.name, *((status.st_size, status.st_mtime_ns) for status in found)]
+
+    def digest(self) -> str:
+        """Fingerprint the files' content, wherever they lie. Empty if they cannot be read."""
+        parts = []
+        try:
+            for path in filter(Path.is_file, self.files):
+                with path.open("rb") as stream:
+                    parts.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        except OSError:
+            return ""
+        return fingerprint(sorted(parts))
+
+
+def identify(path: Path, name: str) -> ScanFile | DicomFile | None:
+    """Tell what a file is, or None if it is no image. Either half of a pair gives the pair."""
+    parts = _IMAGE.fullmatch(path.name)
+    stem, suffix = (parts[1], parts[2].lower()) if parts else ("", "")
+    if suffix == "nii":
+        return ScanFile(name, path, (path,))
+    if parts and (scan := _header_and_image(path, name, stem)):
+        return scan
+    try:
+        if not path.is_file():
+            path.stat()  # A broken link is reported; a pipe or a device is never opened.
+        elif looks_like_dicom(path):
+            return survey_dicom(path)
+    except OSError as error:
+        return unreadable_scan(name, path, error)
+    if suffix in ("hdr", "img"):
+        problem = Code.HALF_A_PAIR()
+    elif path.suffix.lower() in _DICOM_SUFFIXES:
+        problem = Code.NOT_DICOM()
+    else:
+        return None
+    return ScanFile(name, path, (path,), problem=problem)
+
+
+def unreadable_scan(name: str, path: Path, error: OSError) -> ScanFile:
+    return ScanFile(name, path, (path,), problem=Code.CANNOT_OPEN(cause=error.strerror))
+
+
+def _header_and_image(path: Path, name: str, stem: str) -> ScanFile | None:
+    folder = name.removesuffix(path.name)
+    headers = filter(None, (_sibling(path, stem, suffix) for suffix in _INTERFILE_SUFFIXES))
+    header, image, mat = (_sibling(path, stem, suffix) for suffix in ("hdr", "img", "mat"))
+    if header and image and not _is_interfile(header):
+        files = (header, image, mat) if mat else (header, image)
+        return ScanFile(folder + header.name, header, files)
+    if interfile := next(filter(_is_interfile, headers), None):
+        return ScanFile(folder + interfile.name, interfile, (interfile,), problem=Code.INTERFILE())
+    return None
+
+
+def _sibling(path: Path, stem: str, suffix: str) -> Path | None:
+    candidates = (
+        path.with_name(f"{stem}.{spelling}{compression}")
+        for spelling in (suffix, suffix.upper(), suffix.title())
+        for compression in ("", ".gz", ".GZ")
+    )
+    return next(filter(os.path.exists, candidates), None)
+
+
+def _is_interfile(path: Path) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(256)
+    return b"\0" not in start and (b"INTERFILE" in start.upper() or b":=" in start)
+
+
+@dataclass(frozen=True)
+class FoundScans:
     scans: list[ScanFile]
     skipped: dict[str, str]
     """Images that are no SPECT volumes, each series once, with the reason."""
 
 
-def find_scans(sources: Sequence[Path]) -> Found:
-    """Every scan once, in a stable order, under the shortest name that is unique."""
+def find_scans(sources: Sequence[Path]) -> FoundScans:
+    """Find every scan once, in a stable order, under the shortest name that is unique."""
     scans: dict[tuple[Path, ...], ScanFile] = {}
     skipped: dict[str, str] = {}
     for source in sources:
@@ -41,7 +141,7 @@ def find_scans(sources: Sequence[Path]) -> Found:
                 files = tuple(path.absolute() for path in scan.files)
                 scans.setdefault(tuple(map(_absolute, files)), replace(scan, files=files))
             else:
-                skipped[scan.name + scan.series] = scan.problem
+                skipped[scan.name + scan.series] = str(scan.problem)
     if not scans:
         others = [f"{name}: {reason}" for name, reason in skipped.items()]
         others += [
@@ -54,12 +154,12 @@ def find_scans(sources: Sequence[Path]) -> Found:
             f"Found no scans in {', '.join(map(str, sources))}. Expected NIfTI, Analyze or "
             f"DICOM NM files. {first_few(others, 3, ' ')}".strip()
         )
-    return Found(_uniquely_named(list(scans.values())), skipped)
+    return FoundScans(_uniquely_named(list(scans.values())), skipped)
 
 
 def _named_files(paths: list[Path]) -> list[tuple[ScanFile, bool]]:
-    """Files that the user named get a row, whatever they are. One series' slices share theirs."""
-    unknown = "This is not a NIfTI, Analyze or DICOM file. Export or convert it as one of those."
+    """Give a row to each file that the user named, whatever it is. A series shares one."""
+    unknown = Code.UNKNOWN_FORMAT()
     rows: dict[object, ScanFile] = {}
     series: dict[tuple[object, ...], list[DicomFile]] = defaultdict(list)
     for path in dict.fromkeys(paths):
@@ -78,24 +178,24 @@ def _in_folder(root: Path) -> list[tuple[ScanFile, bool]]:
     for path, error in _walk(root, set()):
         name = path.relative_to(root).as_posix()
         if not error and path.is_dir():
-            entries.append((ScanFile(name, path, (), problem="This link makes a loop."), False))
+            entries.append((ScanFile(name, path, (), problem=Code.LINK_LOOP()), False))
             continue
         scan = unreadable_scan(name, path, error) if error else identify(path, name)
         if isinstance(scan, DicomFile):
             series[path.parent, *scan.series].append(scan)
         elif scan and path.parent.name in _BIDS_MRI_FOLDERS and path.name.startswith("sub-"):
-            entries.append((replace(scan, problem="BIDS files this as an MRI."), False))
+            entries.append((replace(scan, problem=Code.BIDS_MRI()), False))
         elif scan:
             entries.append((scan, True))
         elif path.suffix.lower() in _OTHER_IMAGES:
-            problem = "This format is not read. Unpack it, or convert it to NIfTI."
+            problem = Code.OTHER_FORMAT()
             entries.append((ScanFile(name, path, (path,), problem=problem), False))
     entries += [(_series(root, files), files[0].nuclear) for files in series.values()]
     return sorted(entries, key=lambda entry: (entry[0].name.split("/"), entry[0].series))
 
 
 def _walk(folder: Path, above: set[Path]) -> Iterator[tuple[Path, OSError | None]]:
-    """Files, and folders that cannot be entered. Follows links, but not round a loop."""
+    """Yield files, and folders that cannot be entered. Follow links, but not round a loop."""
     if (real := Path(os.path.realpath(folder))) in above:
         yield folder, None
         return
@@ -129,7 +229,7 @@ def _series(root: Path, files: list[DicomFile]) -> ScanFile:
 
 
 def _absolute(path: Path) -> Path:
-    """Links among the folders are resolved, but two links to one file remain two scans."""
+    """Resolve the links among a path's folders. Two links to one file remain two scans."""
     if path.is_dir():
         return Path(os.path.realpath(path))
     return Path(os.path.realpath(path.parent)) / path.name

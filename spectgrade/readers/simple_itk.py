@@ -3,21 +3,25 @@
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
 
-from spectgrade.errors import ScanError
+from spectgrade.flags import Code, ScanError
 from spectgrade.geometry.volume import Volume
-from spectgrade.readers.bare_arrays import is_bare_mni_array, placed_on_mni_grid
 from spectgrade.readers.dicom import LPS_TO_RAS
-from spectgrade.readers.laterality import Convention, settle_sides
+from spectgrade.readers.laterality import (
+    Convention,
+    is_bare_mni_array,
+    placed_on_mni_grid,
+    settle_sides,
+)
 from spectgrade.readers.limits import check_affine, check_shape
 from spectgrade.readers.nifti import SIDES_UNKNOWN_MARK, marked_origin
-from spectgrade.readers.record import Header, RawScan
+from spectgrade.readers.raw_scan import Header, RawScan
 
 
 def read_itk_image(image: sitk.Image, convention: Convention | None = None) -> RawScan:
     check_shape(image.GetSize())
     stored = sitk.GetArrayViewFromImage(image)
     if image.GetNumberOfComponentsPerPixel() > 1 or stored.dtype.kind not in "iuf":
-        raise ScanError("The voxels are colours or complex numbers. Export the counts.")
+        raise ScanError(Code.NOT_REAL_NUMBERS())
     directions = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
     affine = np.eye(4)
     affine[:3, :3] = directions[:3, :3] * image.GetSpacing()[:3]

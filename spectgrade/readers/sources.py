@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nibabel.spatialimages import SpatialImage
 
-from spectgrade.errors import ScanError, SpectgradeError, first_few
+from spectgrade.errors import SpectgradeError, first_few
+from spectgrade.flags import ScanError
 from spectgrade.readers.dicom import read_datasets, read_dicom
 from spectgrade.readers.discovery import ScanFile, find_scans
 from spectgrade.readers.laterality import Convention
 from spectgrade.readers.nifti import read_nibabel_image, read_nifti
-from spectgrade.readers.record import RawScan
+from spectgrade.readers.raw_scan import RawScan
 from spectgrade.storage.files import StrPath
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def _only_scan_at(path: Path) -> ScanFile:
 
 
 def _is_a(scan: Any, library: str, kind: str) -> bool:
-    """A library that is not imported yet cannot have made the scan, and need not be imported."""
+    """Whether the scan is of a library's class. One that is not imported cannot have made it."""
     return isinstance(scan, getattr(sys.modules.get(library), kind, ()))
 
 

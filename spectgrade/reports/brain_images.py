@@ -1,30 +1,88 @@
-"""Pictures of a scan as PNG, for the pages."""
+"""Sections through an aligned scan, as a reader expects them: the patient's right on the left."""
 
 import io
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from contourpy import contour_generator
 from PIL import Image
 
 from spectgrade.config import Preprocessing
+from spectgrade.geometry.atlas import reference_region
 from spectgrade.geometry.mni import MNI_AFFINE, MNI_SHAPE, MNI_VOXEL_MM
+from spectgrade.geometry.shapes import box_around
 from spectgrade.geometry.volume import filtered
 from spectgrade.reports.pages import data_uri
-from spectgrade.reports.views import SLAB
+
+_CORNER_MM = MNI_AFFINE[:3, 3]
 
 SBR_SCALE = (-1, 4)
 """The same for every scan, so that a general loss of uptake shows."""
 GREY_SCALE = (-1, 9)
 """Of the grey pictures that a page colours itself, so that its window can be changed."""
 _THUMBNAIL = (slice(20, 67), slice(18, 73))
-_GREYS = np.array([(level, level, level, 255) for level in range(256)], np.uint8)
+_GREYS = np.array([(grey, grey, grey, 255) for grey in range(256)], np.uint8)
 _SALIENCY_COLOUR = (0, 229, 255)
 _SALIENCY_OPACITY = 0.75
 
 
-def _png(levels: np.ndarray, colours: np.ndarray) -> str:
-    indices = (np.nan_to_num(levels).clip(0, 1) * (len(colours) - 1)).round().astype(np.uint8)
+@dataclass(frozen=True)
+class View:
+    """A slab across one axis of the MNI grid."""
+
+    name: str
+    axis: int
+    low_mm: int
+    high_mm: int
+
+    @property
+    def caption(self) -> str:
+        span = self.low_mm if self.low_mm == self.high_mm else f"{self.low_mm} to {self.high_mm}"
+        return f"{self.name}, {'xyz'[self.axis]} = {span} mm".replace("-", "−")
+
+    @property
+    def marks(self) -> tuple[str, str]:
+        """What lies at the picture's left and right edges."""
+        return ("A", "P") if self.axis == 0 else ("R", "L")
+
+    def slab(self, volume: np.ndarray) -> np.ndarray:
+        """Cut out the slab, shaped (row, column, depth), with the front or the top up."""
+        limits = np.array([self.low_mm, self.high_mm]) - _CORNER_MM[self.axis]
+        low, high = (limits / MNI_VOXEL_MM).astype(int)
+        return np.moveaxis(volume, self.axis, -1)[::-1, ::-1, low : high + 1].swapaxes(0, 1)
+
+    def picture(self, volume: np.ndarray) -> np.ndarray:
+        return self.slab(volume).mean(axis=2)
+
+    def outlines(self, regions: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """Trace regions as closed lines of (column, row) points."""
+        return [line for region in regions for line in _outline(self.picture(region))]
+
+
+@cache
+def reference_outlines(view: View) -> list[np.ndarray]:
+    return view.outlines([reference_region()])
+
+
+def _outline(shares: np.ndarray) -> list[np.ndarray]:
+    """Trace a region in its own box, which is several times faster than the whole picture."""
+    if not shares.any():
+        return []
+    rows, columns = box_around(shares, 1)
+    corner = np.array([columns.start, rows.start])
+    lines = contour_generator(z=shares[rows, columns]).lines(0.4)
+    return [np.asarray(line) + corner for line in lines]
+
+
+SLAB = View("Axial slab", 2, -4, 12)
+CORONAL = View("Coronal", 1, 4, 10)
+SAGITTAL = (View("Right", 0, 22, 28), View("Left", 0, -28, -22))
+
+
+def _png(values: np.ndarray, colours: np.ndarray) -> str:
+    indices = (np.nan_to_num(values).clip(0, 1) * (len(colours) - 1)).round().astype(np.uint8)
     image = Image.fromarray(indices)
     image.putpalette(colours.tobytes(), "RGBA")
     stream = io.BytesIO()
@@ -66,13 +124,13 @@ def saliency_on_mni(evidence: np.ndarray, settings: Preprocessing) -> np.ndarray
 
 
 def saliency_image(strengths: np.ndarray) -> str:
-    """From 0 to 1."""
+    """Draw strengths from 0 to 1 as a translucent overlay."""
     opacity = np.linspace(0, 255 * _SALIENCY_OPACITY, 32)
     return _png(strengths, np.c_[np.tile(_SALIENCY_COLOUR, (32, 1)), opacity].astype(np.uint8))
 
 
 def svg_path(lines: Iterable[np.ndarray]) -> str:
-    """In the pictures' pixels."""
+    """Turn closed lines into an SVG path, in the pictures' pixels."""
     return "".join(
         "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in (line + 0.5).tolist()) + "Z" for line in lines
     )

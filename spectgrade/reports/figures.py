@@ -38,7 +38,7 @@ def colour(rank: int) -> str:
 
 
 def grader_colour(index: int) -> str:
-    """The darkest first, since these also colour small text."""
+    """Pick a grader's colour, the darkest first since these also colour small text."""
     return _COLOURS[(0, 3, 1, 6, 4, 2, 5)[index % len(_COLOURS)]]
 
 
@@ -51,7 +51,7 @@ def dashes(rank: int) -> Any:
 
 
 def render(figure: Figure, file_format: str, dpi: int = 200, *, true_type: bool = True) -> bytes:
-    """Journals ask for TrueType in a PDF, but embedding it takes as long as drawing a page."""
+    """Save a figure as bytes. Journals ask for TrueType in a PDF, but embedding it is slow."""
     stream = io.BytesIO()
     style: dict[Any, Any] = {
         "pdf.fonttype": 42 if true_type else 3,

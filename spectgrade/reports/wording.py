@@ -1,6 +1,6 @@
 """Sentences that the terminal, the figures and the pages share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ RULES = {
 
 
 def percent(probability: float) -> str:
-    """Never 0% or 100%, which no calibration set can vouch for."""
+    """Word a probability, but never as 0% or 100%, which no calibration set can vouch for."""
     if probability > 0.99:
         return ">99%"
     return "<1%" if probability < 0.01 else f"{probability:.0%}"
@@ -101,9 +101,8 @@ def abnormal_heading(metrics: Mapping[str, Any]) -> str:
 
 
 def verdict(row: Mapping[str, Any]) -> str:
-    if row["verdict"] == "within noise":
-        return "within noise"
-    return f"{row[row['verdict'].split()[0]]} is better"
+    better = {"first is better": row["first"], "second is better": row["second"]}
+    return f"{better[row['verdict']]} is better" if row["verdict"] in better else row["verdict"]
 
 
 def difference(value: float, low: float | None, high: float | None) -> str:
@@ -161,6 +160,12 @@ def before_and_after(before: Mapping[str, Any], after: Mapping[str, Any]) -> lis
         for key, (name, form) in _ADAPTATION_ROWS.items()
         if after[key] is not None
     ]
+
+
+def what_was_fitted(fitted: Sequence[str]) -> str:
+    """Put the stored names of a profile's parts into today's words."""
+    words = {"level": "gain", "familiar ranges": "training range"}
+    return ", ".join(words.get(name, name) for name in fitted)
 
 
 def what_norms_rest_on(norms: "Norms") -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from threadpoolctl import threadpool_limits
 
 from spectgrade.errors import SpectgradeError
-from spectgrade.running.parcel import Parcel
+from spectgrade.running.payload import Payload
 from spectgrade.version import __version__
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class _Opaque:
 
 @dataclass(frozen=True)
 class _Order:
-    job: Parcel
+    job: Payload
     version: str
     reads: Path | None
 
@@ -65,7 +65,7 @@ def run(
         # Submitted, not scattered: the scheduler then keeps a copy, which outlives any worker.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            order = _Opaque(_Order(Parcel(job), __version__, reads))
+            order = _Opaque(_Order(Payload(job), __version__, reads))
             shared = client.submit(_Opaque.itself, order, pure=False)
         index_of = {
             client.submit(_carry_out, shared, _Opaque(item), pure=False): index

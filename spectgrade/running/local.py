@@ -1,11 +1,7 @@
 """Running on this machine: in single-threaded processes, if the work is worth starting them."""
 
-import gc
 import math
 import os
-import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -17,8 +13,9 @@ from joblib import Parallel, cpu_count, delayed, parallel_config
 from joblib.externals import loky
 from threadpoolctl import threadpool_limits
 
-from spectgrade.errors import SpectgradeError, silence_libraries
-from spectgrade.running.parcel import Parcel
+from spectgrade.errors import SpectgradeError
+from spectgrade.running.payload import Payload
+from spectgrade.running.process import prepare_worker
 
 # joblib runs ahead of a slow consumer without bound, so it gets the items a round at a time.
 _ROUND_PER_THREAD = 32
@@ -56,13 +53,13 @@ def run(
         with parallel_config(
             "loky",
             inner_max_num_threads=1,
-            initializer=_prepare_worker,
+            initializer=prepare_worker,
             initargs=(os.getpid(), cost.long),
         ):
             # Finished folds and tasks must not wait in a batch for its others.
             batch_size = 1 if cost.long else "auto"
             pool = Parallel(processes, return_as="generator_unordered", batch_size=batch_size)
-        return _guarded(_in_rounds(pool, processes * _ROUND_PER_PROCESS, Parcel(job), items))
+        return _guarded(_in_rounds(pool, processes * _ROUND_PER_PROCESS, Payload(job), items))
     threads = 1 if cost.long else min(jobs or cpu_count(), len(items))
     pool = Parallel(threads, backend="threading", return_as="generator_unordered")
     return _guarded(_in_rounds(pool, threads * _ROUND_PER_THREAD, job, items))
@@ -93,13 +90,13 @@ def _in_rounds(
 def _with_helpers(
     job: Callable[[Any], Any], items: Sequence[Any], count: int
 ) -> Iterator[tuple[int, Any]]:
-    """The calling process works too, so no time is lost while `count` others start."""
+    """Work in this process and in `count` others, so that no time is lost while they start."""
     waiting = deque(enumerate(items))
-    start = {"initializer": _prepare_worker, "initargs": (os.getpid(), False), "env": _ONE_THREAD}
+    start = {"initializer": prepare_worker, "initargs": (os.getpid(), False), "env": _ONE_THREAD}
     helpers = [loky.ProcessPoolExecutor(1, **start) for _ in range(count)]
     given: dict[Future[tuple[int, Any]], loky.ProcessPoolExecutor] = {}
     try:
-        packed = Parcel(job)  # Now, before this process's own work changes it.
+        packed = Payload(job)  # Now, before this process's own work changes it.
         handed_over = [helper.submit(_take_job, packed) for helper in helpers]
         free = helpers * _AHEAD_PER_HELPER
         while waiting or given:
@@ -139,22 +136,3 @@ def _guarded(results: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
 
 def _with_index(job: Callable[[Any], Any], index: int, item: Any) -> tuple[int, Any]:
     return index, job(item)
-
-
-def _prepare_worker(parent: int, for_long_jobs: bool) -> None:
-    """`for_long_jobs` only tells pools apart, so that fits get new processes.
-
-    In one that had read scans, joblib would take the import of torch for a leak, and restart it.
-    """
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
-    silence_libraries()
-    gc.set_threshold(100_000)  # The imports make so many objects that sweeping them is felt.
-    if os.name == "posix":
-        threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
-
-
-def _exit_after(parent: int) -> None:
-    """joblib's workers outlive a killed parent, and keep their memory and the terminal's pipes."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)

@@ -22,7 +22,7 @@ class Runner:
 
     @classmethod
     def checked(cls, scheduler: str | None, jobs: int | None) -> "Runner":
-        """Fails now, and not once the scans are read."""
+        """Make a runner, and fail now for a bad option and not once the scans are read."""
         if jobs is not None and jobs < 1:
             raise SpectgradeError(f"--jobs must be 1 or more; found {jobs}.")
         if scheduler:
@@ -41,7 +41,7 @@ class Runner:
         cost: Cost,
         reads: Path | None = None,
     ) -> Iterator[tuple[int, Result]]:
-        """Each result with its item's index. `reads` is a file that every worker must see."""
+        """Yield each result with its item's index. `reads` is a file that all workers must see."""
         if not items:
             return iter(())
         if self.scheduler:
@@ -57,7 +57,7 @@ class Runner:
         progress: Progress,
         reads: Path | None = None,
     ) -> Iterator[Result]:
-        """The results in the order of `items`."""
+        """Yield the results in the order of `items`."""
         progress(stage, 0, len(items))
         early: dict[int, Result] = {}
         done = 0

@@ -19,7 +19,7 @@ TISSUES = (*BRAIN, "ventricles", *OUTSIDE_BRAIN)
 GRID_SHAPE = (73, 87, 93)
 GRID_MM = 3
 GRID_AFFINE = pose_matrix((-108, -138, -165), stretch=[GRID_MM] * 3)
-STORED_LEVELS = 255
+STORED_MAXIMUM = 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +33,12 @@ class Anatomy:
 
     @classmethod
     def of(cls, name: str, maps: np.ndarray, sizes: np.ndarray) -> "Anatomy":
-        """From a volume of shares for each of `TISSUES`."""
+        """Make an anatomy from a volume of shares for each of `TISSUES`."""
         columns = maps.T.reshape(-1, len(TISSUES))
         return cls(name, sparse.csc_array(columns, dtype=np.float32), sizes)
 
     def paint(self, values: Mapping[str, float]) -> np.ndarray:
-        """A volume in which each of these tissues has its value, and the others have 0."""
+        """Paint a volume in which each of these tissues has its value, and the others have 0."""
         chosen = self.shares[:, [TISSUES.index(tissue) for tissue in values]]
         return (chosen @ np.array([*values.values()], np.float32)).reshape(GRID_SHAPE, order="F")
 
@@ -50,15 +50,15 @@ class Anatomy:
 
 
 def grid_axes() -> list[np.ndarray]:
-    """x, y and z in millimetres, shaped to broadcast against a volume on the grid."""
+    """Return x, y and z in millimetres, shaped to broadcast against a volume on the grid."""
     indices = np.indices(GRID_SHAPE, np.float32, sparse=True)
     return [GRID_MM * index + float(GRID_AFFINE[axis, 3]) for axis, index in enumerate(indices)]
 
 
 @cache
 def mean_head() -> Anatomy:
-    """The mean of twelve real heads and their mirror images. Only its right half is stored."""
+    """Load the mean of twelve real heads and their mirror images, from its right half."""
     with files("spectgrade").joinpath("mean_head/tissues.npz").open("rb") as stream:
         stored = dict(np.load(stream))
-    right = stored["right_half"] / np.float32(STORED_LEVELS)
+    right = stored["right_half"] / np.float32(STORED_MAXIMUM)
     return Anatomy.of("", np.hstack([right[:, :0:-1], right]), stored["sizes"])

@@ -6,14 +6,14 @@ from statistics import median_high
 
 import numpy as np
 
-from spectgrade.readers.nifti_output import nifti_image, write_nifti
-from spectgrade.readers.record import Header
+from spectgrade.readers.nifti import nifti_image, write_nifti
+from spectgrade.readers.raw_scan import Header
 from spectgrade.running.local import Cost
 from spectgrade.running.runner import Runner
-from spectgrade.simulation.cameras import Camera
 from spectgrade.simulation.disease import draw_patients, further_readings
-from spectgrade.simulation.examination import Head, visit
-from spectgrade.storage.csv_output import write_csv
+from spectgrade.simulation.examination import SimulatedHead, visit
+from spectgrade.simulation.scanner import Camera
+from spectgrade.tables.writing import write_csv
 from spectgrade.tasks import Progress, silent
 
 
@@ -22,7 +22,7 @@ def cohort_files(scans: int, seed: int) -> list[str]:
 
 
 def _scan_name(seed: int, index: int) -> str:
-    """The seed in the name keeps one cohort's grades from matching another's labels."""
+    """Name a scan with its seed, so that one cohort's grades never match another's labels."""
     return f"sim{seed}-{index + 1:04d}"
 
 
@@ -32,12 +32,12 @@ def write_cohort(
     seed: int,
     *,
     cameras: Sequence[Camera] = (),
-    heads: Sequence[Head] = (),
+    heads: Sequence[SimulatedHead] = (),
     native: bool = False,
     readers: int = 1,
     progress: Progress = silent,
 ) -> None:
-    """One seed gives the same patients, whichever the cameras. With none, each gets their own.
+    """Write a cohort. A seed gives the same patients on any `cameras`, or on random ones.
 
     The `heads` take turns. With none, all have the mean head.
     """

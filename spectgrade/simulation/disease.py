@@ -51,7 +51,7 @@ class Patient:
 
 
 def published_mix(scans: int) -> list[int]:
-    """Scans per grade in the shares 314/42/52/100, rounded by largest remainder."""
+    """Split scans among the grades as 314/42/52/100, rounded by largest remainder."""
     exact = scans * _PUBLISHED_MIX / _PUBLISHED_MIX.sum()
     counts = exact.astype(int)
     counts[np.argsort(counts - exact, kind="stable")[: scans - counts.sum()]] += 1
@@ -59,7 +59,7 @@ def published_mix(scans: int) -> list[int]:
 
 
 def draw_patients(per_grade: list[int], rng: np.random.Generator) -> list[Patient]:
-    """Patients in random order, of whom the reader puts exactly `per_grade` in each grade."""
+    """Draw patients in random order, of whom the reader puts exactly `per_grade` in each."""
     patients = [
         _draw_patient(label, float(severity), rng)
         for label, count in enumerate(per_grade)
@@ -108,7 +108,7 @@ def _draw_patient(label: int, severity: float, rng: np.random.Generator) -> Pati
 
 
 def _lag(severity: float, pattern: str, rng: np.random.Generator) -> float:
-    """How far the better side is behind: as a rule most in mild disease, and less later."""
+    """Draw how far the better side is behind: as a rule most in mild disease, and less later."""
     usual = np.interp(severity, (0, 1, 2, 3, 4), (0, 0.6, 0.7, 0.4, 0.3)) * rng.uniform(0.3, 1.5)
     return {"lagging": usual, "one-sided": severity}.get(pattern, 0.0)
 
@@ -123,7 +123,7 @@ def _retained(stage: float, pattern: str, spread: float) -> dict[str, float]:
 
 
 def further_readings(patients: list[Patient], readers: int, rng: np.random.Generator) -> np.ndarray:
-    """A column for each reader after the first, who has a bias and skips scans, marked with -1."""
+    """Draw a column for each further reader, who has a bias and skips scans, marked -1."""
     severities = np.array([[patient.severity] for patient in patients])
     seen = severities + rng.normal(0, _READER_BIAS_SD, readers - 1)
     seen += rng.normal(0, _READER_SD, seen.shape)

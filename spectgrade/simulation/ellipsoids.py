@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spectgrade.geometry.shapes import MIRROR, Ellipsoid, pose_matrix
-from spectgrade.simulation.canvas import Canvas
 from spectgrade.simulation.disease import Patient
-from spectgrade.simulation.phantom import Phantom, draw_atrophy, patchiness
+from spectgrade.simulation.phantom import Canvas, Phantom, draw_atrophy, patchiness
 
 USUAL_SIZE = 0.93
 """As a share of the MNI head's, which is larger than most real ones."""

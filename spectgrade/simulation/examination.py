@@ -9,13 +9,11 @@ import numpy as np
 from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.geometry.volume import Volume
-from spectgrade.simulation.acquisition import acquire, scanner_grid
 from spectgrade.simulation.anatomy import Anatomy, mean_head
-from spectgrade.simulation.cameras import Camera, draw_camera
 from spectgrade.simulation.disease import Patient
 from spectgrade.simulation.ellipsoids import USUAL_SIZE, paint_ellipsoids
 from spectgrade.simulation.phantom import Phantom, paint_anatomy
-from spectgrade.simulation.reconstruction import reconstruct
+from spectgrade.simulation.scanner import Camera, acquire, draw_camera, reconstruct, scanner_grid
 
 _MAX_TILT_DEGREES = 35
 _HEAD_CENTRE = (0, -14, 2)
@@ -24,7 +22,7 @@ _BRAIN_ONLY_SHARE = 0.04
 
 
 @dataclass(frozen=True)
-class Head:
+class SimulatedHead:
     """What a patient's uptake is drawn on."""
 
     paint: Callable[[Patient, tuple[int, ...], np.ndarray, np.random.Generator], Phantom]
@@ -33,15 +31,15 @@ class Head:
     """Of the user's label map."""
 
     @classmethod
-    def of(cls, anatomy: Anatomy) -> "Head":
+    def of(cls, anatomy: Anatomy) -> "SimulatedHead":
         return cls(partial(paint_anatomy, anatomy), anatomy.sizes, anatomy.name)
 
 
-ELLIPSOIDS = Head(paint_ellipsoids, np.full(3, USUAL_SIZE))
+ELLIPSOIDS = SimulatedHead(paint_ellipsoids, np.full(3, USUAL_SIZE))
 
 
 @dataclass(frozen=True)
-class Pose:
+class TruePose:
     """Where the patient's MNI space truly lies in a scan: see `pose_matrix`."""
 
     shift: np.ndarray
@@ -67,9 +65,9 @@ def visit(
     rng: np.random.Generator,
     *,
     native: bool,
-    head: Head | None = None,
-) -> tuple[Camera, Volume, Pose]:
-    """On one of `cameras`. With none, on a random one, whose scan may be masked to the brain."""
+    head: SimulatedHead | None = None,
+) -> tuple[Camera, Volume, TruePose]:
+    """Scan a patient on one of `cameras`, or on a random one that may mask to the brain."""
     camera = cameras[int(rng.integers(len(cameras)))] if cameras else draw_camera(rng)
     brain_only = not cameras and rng.random() < _BRAIN_ONLY_SHARE
     return camera, *examine(patient, camera, rng, native=native, brain_only=brain_only, head=head)
@@ -82,13 +80,13 @@ def examine(
     *,
     native: bool,
     brain_only: bool = False,
-    head: Head | None = None,
-) -> tuple[Volume, Pose]:
-    """A scan and its true pose. One generator state gives the same acquisition in both spaces.
+    head: SimulatedHead | None = None,
+) -> tuple[Volume, TruePose]:
+    """Simulate a scan and its true pose. One generator state gives the same counts in any space.
 
     Without a `head`, the patient has the mean head.
     """
-    head = head or Head.of(mean_head())
+    head = head or SimulatedHead.of(mean_head())
     pose = _lie_down(head, camera, rng)
     shape, affine = scanner_grid(camera)
     phantom = head.paint(patient, shape, np.linalg.inv(pose.matrix) @ affine, rng)
@@ -101,12 +99,12 @@ def examine(
     scan = Volume(voxels.round().astype(np.int16), affine)
     if native:
         return scan, pose
-    residual = Pose(rng.normal(0, 1.1, 3), rng.normal(0, 2, 3), rng.normal(1, 0.02, 3))
+    residual = TruePose(rng.normal(0, 1.1, 3), rng.normal(0, 2, 3), rng.normal(1, 0.02, 3))
     aligned = resample_to_mni(Volume(voxels, affine), pose.matrix @ np.linalg.inv(residual.matrix))
     return Volume(np.nan_to_num(aligned).round().astype(np.int16), MNI_AFFINE), residual
 
 
-def _lie_down(head: Head, camera: Camera, rng: np.random.Generator) -> Pose:
+def _lie_down(head: SimulatedHead, camera: Camera, rng: np.random.Generator) -> TruePose:
     degrees = rng.normal(0, (9, 4, 5))
     if rng.random() < 0.15:  # A stiff or restless neck.
         degrees[rng.choice(3, p=(0.6, 0.15, 0.25))] = rng.uniform(-1, 1) * _MAX_TILT_DEGREES
@@ -116,4 +114,4 @@ def _lie_down(head: Head, camera: Camera, rng: np.random.Generator) -> Pose:
     shift = rng.normal(0, (6, 7, 10)) - centre
     if camera.axial_mm < _SLAB_UNDER_MM:  # Whoever reconstructs a slab puts the striata in it.
         shift[2] = rng.normal(-5, 4)
-    return Pose(shift, degrees, stretch)
+    return TruePose(shift, degrees, stretch)

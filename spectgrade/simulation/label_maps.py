@@ -72,7 +72,7 @@ _PLAUSIBLE_SIZES = (0.6, 1.3)
 
 
 def read_anatomies(folder: Path, most: int, progress: Progress) -> list[Anatomy]:
-    """The first `most` label maps under a folder. One that cannot be used is left out, by name."""
+    """Read the first `most` label maps under a folder, and name any that cannot be used."""
     if not folder.is_dir():
         raise SpectgradeError(f"--anatomies must be a folder of label maps; {folder} is none.")
     paths = sorted(path for path in folder.rglob("[!.]*") if path.name.lower().endswith(_SUFFIXES))
@@ -99,7 +99,7 @@ def read_anatomies(folder: Path, most: int, progress: Progress) -> list[Anatomy]
 
 
 def read_label_map(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each tissue's shares on the anatomy grid, the voxels that the map covers, and its sizes."""
+    """Read each tissue's shares on the grid, the voxels that the map covers, and its sizes."""
     labels = _read_labels(path)
     lookup = np.full(_MOST_LABELS, TISSUES.index("cortex"), np.uint8)
     for tissue, numbers in _LABELS.items():
@@ -123,7 +123,7 @@ def read_label_map(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def completed(
     name: str, maps: np.ndarray, covered: np.ndarray, sizes: np.ndarray, filler: Anatomy
 ) -> Anatomy:
-    """With another head's neck where the map ends, and its skull and scalp if the map has none."""
+    """Fill in another head's neck where the map ends, and its skull and scalp if it has none."""
     lent = filler.maps()
     scalp = [TISSUES.index(tissue) for tissue in ("soft tissue", "skin")]
     if not maps[scalp][..., grid_axes()[2].ravel() > 0].any():
@@ -152,7 +152,7 @@ def _read_labels(path: Path) -> Volume:
 
 
 def _mni_pose(labels: Volume, brain: np.ndarray) -> np.ndarray:
-    """From MNI millimetres to the map's: turned and sized by the brain, placed by the striatum."""
+    """Place MNI space in a map: turned and sized by the brain, and shifted by the striatum."""
     inner = np.argwhere(brain)
     numbers, usual, found = labels.voxels[brain], [], []
     for name, (left, right, (x, y, z)) in _LANDMARKS.items():

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from spectgrade.geometry.shapes import MIRROR, Ellipsoid
 from spectgrade.geometry.volume import filtered
-from spectgrade.kernels.sampling import sample_points
+from spectgrade.kernels.volumes import sample_points
 from spectgrade.simulation.anatomy import (
     BRAIN,
     GRID_AFFINE,
@@ -18,7 +18,6 @@ from spectgrade.simulation.anatomy import (
     Anatomy,
     grid_axes,
 )
-from spectgrade.simulation.canvas import Canvas
 from spectgrade.simulation.disease import Patient
 
 CORTEX_UPTAKE, WHITE_MATTER_UPTAKE, VENTRICLE_UPTAKE = 1.1, 0.9, 0.1
@@ -56,7 +55,7 @@ def paint_anatomy(
     voxel_to_mni: np.ndarray,
     rng: np.random.Generator,
 ) -> Phantom:
-    """The anatomy is mirrored for half of the patients, and warped for each."""
+    """Paint a patient's uptake on an anatomy, which is warped, and mirrored half of the time."""
     mirror = MIRROR if rng.random() < 0.5 else np.eye(4)
     uptake = anatomy.paint(_tissue_uptakes(rng)) + _binding(anatomy, patient, mirror[0, 0], rng)
     points = _warped_points(shape, voxel_to_mni, draw_atrophy(patient, rng), rng)
@@ -76,7 +75,7 @@ def paint_anatomy(
 
 
 def draw_atrophy(patient: Patient, rng: np.random.Generator) -> float:
-    """The ventricles' width, against the usual."""
+    """Draw the ventricles' width, against the usual."""
     return min(rng.lognormal((patient.age - 62) / 90, 0.28), _WIDEST_VENTRICLES)
 
 
@@ -103,7 +102,7 @@ def _tissue_uptakes(rng: np.random.Generator) -> dict[str, float]:
 def _binding(
     anatomy: Anatomy, patient: Patient, right_sign: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """The specific binding on the anatomy's grid, whose x has `right_sign` on the right side."""
+    """Paint the specific binding on the anatomy's grid, whose x has `right_sign` on the right."""
     y, middle = grid_axes()[1], GRID_SHAPE[0] // 2
     caudate_body, accumbens, pallidum = rng.uniform((0.5, 0.45, 0), (1, 1, 0.25))
     # Where the posterior putamen's binding gives way to the anterior's.
@@ -113,21 +112,21 @@ def _binding(
     for side, sign in (("left", -right_sign), ("right", right_sign)):
         own, half = patient.binding[side], slice(middle + 1, None) if sign > 0 else slice(middle)
         back, front, caudate = own["posterior_putamen"], own["anterior_putamen"], own["caudate"]
-        levels = {
+        bindings = {
             "putamen": np.interp(y, gradient_y, (back, front)),
             "caudate": caudate * np.interp(y, (0, 12), (caudate_body, 1)),
             "accumbens": accumbens * caudate,
             "pallidum": pallidum * front,
         }
-        for nucleus, level in levels.items():
-            binding[half] += shares[nucleus][half] * np.float32(level)
+        for nucleus, values in bindings.items():
+            binding[half] += shares[nucleus][half] * np.float32(values)
     return binding
 
 
 def _warped_points(
     shape: tuple[int, ...], voxel_to_mni: np.ndarray, atrophy: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Where in the anatomy each voxel lies. The striatum as a whole stays, so the pose is true."""
+    """Find where each voxel lies in the anatomy. The striatum stays, so that the pose is true."""
     points = (voxel_to_mni[:3, :3] @ np.indices(shape).reshape(3, -1)) + voxel_to_mni[:3, 3:]
     points, moves = points.astype(np.float32), np.zeros(points.shape, np.float32)
     voxel_mm = np.linalg.norm(voxel_to_mni[:3, 0])
@@ -145,7 +144,38 @@ def _warped_points(
 
 @cache
 def _smooth_noise(size: int, spacing: int) -> np.ndarray:
-    """A matrix from white noise at every `spacing`-th voxel to smooth noise of equal variance."""
+    """Build a matrix from white noise at every `spacing`-th voxel to smooth noise."""
     knots = np.arange(-spacing, size + 2 * spacing, spacing)[:, None]
     weights = np.exp(-(((np.arange(size) - knots) / spacing) ** 2))
     return (weights / np.linalg.norm(weights, axis=0)).astype(np.float32)
+
+
+class Canvas:
+    def __init__(self, shape: tuple[int, ...], voxel_to_mni: np.ndarray) -> None:
+        self.activity = np.zeros(shape, np.float32)
+        self.voxel_to_mni = voxel_to_mni
+
+    def fill(self, ellipsoid: np.ndarray, uptake: float) -> None:
+        box, share = self._cover(ellipsoid)
+        self.activity[box] += share * (uptake - self.activity[box])
+
+    def union(self, ellipsoids: list[np.ndarray]) -> np.ndarray:
+        covered = np.zeros_like(self.activity)
+        for box, share in map(self._cover, ellipsoids):
+            np.maximum(covered[box], share, out=covered[box])
+        return covered
+
+    def _cover(self, ellipsoid: np.ndarray) -> tuple[tuple[slice, ...], np.ndarray]:
+        """Find a box of voxels around an ellipsoid, and the share of each that lies inside it."""
+        to_voxel = np.linalg.inv(self.voxel_to_mni) @ ellipsoid
+        reach = np.linalg.norm(to_voxel[:3, :3], axis=1) + 1.5
+        start, stop = np.clip(to_voxel[:3, 3] + [-reach, reach + 1], 0, self.activity.shape)
+        box = tuple(slice(int(low), int(high)) for low, high in zip(start, stop, strict=True))
+        i, j, k = (axis.astype(np.float32) for axis in np.ogrid[box])
+        to_ball = np.linalg.inv(to_voxel)[:3].astype(np.float32)
+        squares = [(a * i + b * j + d + c * k) ** 2 for a, b, c, d in to_ball]
+        radius = np.sqrt(sum(squares)) + 1e-6
+        steepness = (to_ball[:, :3] ** 2).sum(axis=1)
+        slope = np.sqrt(sum(s * square for s, square in zip(steepness, squares, strict=True)))
+        voxels_inside = (1 - radius) * radius / (slope + 1e-9)
+        return box, np.clip(0.5 + voxels_inside, 0, 1)

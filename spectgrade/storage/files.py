@@ -6,6 +6,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ def cannot_write(path: Path, error: OSError) -> SpectgradeError:
 
 
 def distinct_stems(names: Sequence[str], given: Mapping[str, str] | None = None) -> dict[str, str]:
-    """For each scan name, a file name that is safe anywhere and unique in any letter case."""
+    """Give each scan name a file name that is safe anywhere and unique in any letter case."""
     stems = dict(given or {})
     taken = {stem.lower() for stem in stems.values()}
     for name in [name for name in names if name not in stems]:
@@ -61,7 +62,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def with_nulls(content: Any) -> Any:
-    """Plain Python values, with None for every undefined number."""
+    """Convert to plain Python values, with None for every undefined number."""
     if hasattr(content, "tolist"):
         content = content.tolist()
     if isinstance(content, dict):
@@ -74,7 +75,25 @@ def with_nulls(content: Any) -> Any:
 
 
 def fingerprint(content: Any) -> str:
-    """A short name for bytes, or for anything that JSON can hold."""
+    """Hash bytes, or anything that JSON can hold, to a short name."""
     if not isinstance(content, bytes):
         content = json.dumps(content, sort_keys=True).encode()
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def read_json_lines(path: Path) -> list[Any]:
+    """Read a JSON value from each line, less one that an interruption cut off. No file has none."""
+    values = []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):
+            values.append(json.loads(line))
+    return values
+
+
+def append_json_line(path: Path, content: Any) -> None:
+    try:
+        with path.open("a", encoding="utf-8") as stream:
+            # The break comes first, so a cut-off line cannot spoil the next.
+            stream.write(f"\n{json.dumps(content)}")
+    except OSError as error:
+        raise cannot_write(path, error) from error

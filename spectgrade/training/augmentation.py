@@ -40,7 +40,7 @@ def augment(
 def _repose(
     crops: Tensor, settings: Augmentation, voxel_mm: float, rng: np.random.Generator
 ) -> Tensor:
-    """A batch turns about one axis, since sampling planes is several times faster than volumes."""
+    """Shift, stretch and turn crops. A batch turns about one axis, since planes sample faster."""
     count, axis = len(crops), int(rng.integers(1, 4))
     shifts = rng.normal(0, settings.shift_mm / voxel_mm, (count, 3))
     stretches = rng.lognormal(0, settings.stretch, (count, 3))
@@ -51,7 +51,7 @@ def _repose(
 
 
 def _slide(planes: Tensor, shifts: np.ndarray, stretches: np.ndarray) -> Tensor:
-    """Linear interpolation between each crop's planes, as a matrix product."""
+    """Interpolate linearly between each crop's planes, as a matrix product."""
     middle = (planes.shape[1] - 1) / 2
     places = np.arange(planes.shape[1]) - middle
     sources = (np.outer(stretches, places) + shifts[:, None]).clip(-middle, middle)
@@ -60,7 +60,7 @@ def _slide(planes: Tensor, shifts: np.ndarray, stretches: np.ndarray) -> Tensor:
 
 
 def _turn(planes: Tensor, angles: np.ndarray, shifts: np.ndarray, stretches: np.ndarray) -> Tensor:
-    """Each crop's planes stretched, turned about their middle, and shifted."""
+    """Stretch each crop's planes, turn them about their middle, and shift them."""
     middle = (np.array(planes.shape[2:]) - 1) / 2
     places = np.indices(planes.shape[2:]).reshape(2, -1).T - middle
     cosines, sines = np.cos(angles), np.sin(angles)
@@ -73,7 +73,7 @@ def _turn(planes: Tensor, angles: np.ndarray, shifts: np.ndarray, stretches: np.
 
 
 def _blur(crops: Tensor, fwhm_voxels: np.ndarray) -> Tensor:
-    """A Gaussian blur of its own width for each crop, as one matrix product per axis."""
+    """Blur each crop by a Gaussian of its own width, as one matrix product per axis."""
     sd = torch.from_numpy(fwhm_voxels / FWHM_PER_SD).to(crops).clamp(min=0.01).view(-1, 1, 1)
     for _ in range(3):
         position = torch.arange(crops.shape[1]).to(crops)
@@ -85,7 +85,7 @@ def _blur(crops: Tensor, fwhm_voxels: np.ndarray) -> Tensor:
 def speckle(
     like: Tensor, sds: np.ndarray, fwhm_voxels: np.ndarray, rng: np.random.Generator
 ) -> Tensor:
-    """Noise for each crop, in blobs such as a reconstruction filter leaves."""
+    """Draw noise for each crop, in blobs such as a reconstruction filter leaves."""
     # Uniform numbers are drawn four times faster than normal ones, and the blur makes them normal.
     blobs = _blur(torch.from_numpy(rng.random(like.shape, np.float32) - 0.5).to(like), fwhm_voxels)
     scales = torch.from_numpy(sds).to(like) * blobs.square().mean(dim=(1, 2, 3)).rsqrt()

@@ -1,17 +1,72 @@
-"""Drawing rebalanced batches, of crops or of features, from one fold's training scans."""
+"""One fold's training samples, and drawing rebalanced batches of them, as crops or as features."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import ndimage
 
 from spectgrade.config import Config
 from spectgrade.errors import SpectgradeError
-from spectgrade.ordinal.frontier import frontier_distribution
-from spectgrade.ordinal.graph import Blends
-from spectgrade.training.pairing import pairing_features, scan_graph
+from spectgrade.geometry.mni import mirrored
+from spectgrade.ordinal.graph import Blends, OrdinalGraph, frontier_distribution, shortfall
+
+if TYPE_CHECKING:
+    from spectgrade.cohort.cohort import Cohort
+
+# Exact for up to four readers, and right on average for more.
+_TARGET_SLOTS = 12
 
 # The mean of 2δ(1 - δ), for SMOTE's uniform δ.
 _SMOTE_LOST_NOISE = 1 / 3
+
+_SMOOTHING_SD_MM = 3.0
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Labelled crops as plain arrays: all that fitting a network needs."""
+
+    crops: np.ndarray
+    left_is_worse: np.ndarray
+    ranks: np.ndarray
+    patients: np.ndarray
+    n_grades: int
+    votes: np.ndarray | None = None
+    """Each sample's shares of its readers' grades, if any readers differ."""
+
+    @classmethod
+    def of(cls, cohort: "Cohort", rows: np.ndarray | None = None) -> "Samples":
+        rows = np.arange(len(cohort.scans)) if rows is None else rows
+        crops = np.stack([cohort.scans[row].crop for row in rows])
+        sides = np.array([cohort.scans[row].left_is_worse for row in rows])
+        votes = None if cohort.votes is None else cohort.votes[rows]
+        return cls(
+            crops, sides, cohort.ranks[rows], cohort.patients[rows], len(cohort.scale), votes
+        )
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        columns = (self.crops, self.left_is_worse, self.ranks, self.patients)
+        crops, sides, ranks, patients = (column[rows] for column in columns)
+        votes = None if self.votes is None else self.votes[rows]
+        return Samples(crops, sides, ranks, patients, self.n_grades, votes)
+
+    def targets(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw a row of ranks for each sample, in the shares of its votes.
+
+        Any loss, averaged over such a row, is that loss on a soft target.
+        """
+        if self.votes is None:
+            return self.ranks[rows, None]
+        quantiles = (np.arange(_TARGET_SLOTS) + rng.random((len(rows), 1))) / _TARGET_SLOTS
+        return (quantiles[..., None] > self.votes[rows].cumsum(axis=1)[:, None, :-1]).sum(axis=2)
+
+    def side_matched_crops(self) -> np.ndarray:
+        """Mirror crops so that the worse side is on the left.
+
+        A left and a right lesion would blend into a bilateral one, which is another grade.
+        """
+        return np.where(self.left_is_worse[:, None, None, None], self.crops, mirrored(self.crops))
 
 
 @dataclass(frozen=True)
@@ -25,7 +80,7 @@ class Batch:
 
 
 def balancing_weights(ranks: np.ndarray) -> np.ndarray:
-    """A weight per grade, under which all grades count alike."""
+    """Weigh each grade so that all grades count alike."""
     counts = np.bincount(ranks)
     return (counts.mean() / counts).astype(np.float32)
 
@@ -110,3 +165,13 @@ REBALANCING: dict[str, type[BatchSource]] = {
     "ogo-sp": _OrdinalBlends,
 }
 BLENDING = ("smote", "ogo-sp")
+
+
+def pairing_features(crops: np.ndarray, config: Config) -> np.ndarray:
+    """Smooth the crops, so that distances measure the pattern of uptake and not the noise."""
+    sd = _SMOOTHING_SD_MM / config.preprocessing.voxel_mm
+    return ndimage.gaussian_filter(crops, sd, axes=(1, 2, 3)).reshape(len(crops), -1)
+
+
+def scan_graph(features: np.ndarray, ranks: np.ndarray, config: Config) -> OrdinalGraph:
+    return OrdinalGraph(features, ranks, list(shortfall(ranks)), config.rebalancing.neighbours)

@@ -1,14 +1,19 @@
 """Batches of crops in which nothing but the anatomy tells a blend from a scan."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from spectgrade.config import Config
+from spectgrade.geometry.shapes import FWHM_PER_SD
 from spectgrade.training.augmentation import speckle
-from spectgrade.training.batches import BLENDING, REBALANCING
-from spectgrade.training.noise import Noise
-from spectgrade.training.samples import Samples
+from spectgrade.training.batches import BLENDING, REBALANCING, Samples
+
+# Reconstructed noise is all but independent this far apart, while anatomy still changes little.
+_APART_MM = 12
+_MEDIAN_OF_A_SQUARE = 0.455
 
 
 class CropBatches:
@@ -20,7 +25,7 @@ class CropBatches:
         self._left_is_worse = samples.left_is_worse
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Tensor, np.ndarray]:
-        """Crops, and the sample that each stands for."""
+        """Draw crops, and say which sample each stands for."""
         batch = self.source.draw(size, rng)
         crops = torch.from_numpy(batch.inputs)
         if self._noise:
@@ -31,3 +36,28 @@ class CropBatches:
             grain = np.full(len(blends), self._noise.fwhm_voxels)
             crops[blends] += speckle(crops[blends], np.sqrt(lost), grain, rng)
         return crops, batch.anchors
+
+
+@dataclass(frozen=True)
+class Noise:
+    variances: np.ndarray
+    """Of each crop."""
+    fwhm_voxels: float
+    """Of the blur that would give white noise the same grain."""
+
+    @classmethod
+    def of(cls, crops: np.ndarray, voxel_mm: float) -> "Noise":
+        mean = crops.mean(axis=0)
+        far = min(round(_APART_MM / voxel_mm), crops.shape[2] - 1)
+
+        def half_square_steps(lag: int) -> np.ndarray:
+            """Estimate the variogram by medians, so that a lesion does not count as noise."""
+            residuals = (crop - mean for crop in crops)
+            steps = (np.median((one[:, lag:] - one[:, :-lag]) ** 2) for one in residuals)
+            return np.fromiter(steps, float) / _MEDIAN_OF_A_SQUARE / 2
+
+        variances = half_square_steps(far)
+        neighbours = 1 - half_square_steps(1).sum() / (variances.sum() + 1e-12)
+        # White noise under a Gaussian blur has the autocorrelation exp(-lag²/4σ²).
+        sd = np.sqrt(-0.25 / np.log(np.clip(neighbours, 0.01, 0.97)))
+        return cls(variances, float(FWHM_PER_SD * sd))

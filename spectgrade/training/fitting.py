@@ -1,34 +1,54 @@
 """Fitting one network to one fold's training scans, in one stage or two."""
 
+import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 from torch.optim.swa_utils import update_bn
 
-from spectgrade.config import Config
+from spectgrade.config import Config, Training
 from spectgrade.errors import SpectgradeError
-from spectgrade.model.ensemble import in_chunks
 from spectgrade.networks.device import repeatably_on
-from spectgrade.networks.grader import Grader
+from spectgrade.networks.losses import objective
+from spectgrade.networks.network import GradingNetwork
+from spectgrade.networks.torch_inference import in_chunks
 from spectgrade.running.local import Cost
 from spectgrade.training.augmentation import augment
-from spectgrade.training.batches import BLENDING, REBALANCING, BatchSource, balancing_weights
+from spectgrade.training.batches import (
+    BLENDING,
+    REBALANCING,
+    BatchSource,
+    Samples,
+    balancing_weights,
+)
 from spectgrade.training.crop_batches import CropBatches
-from spectgrade.training.loop import Stage, run_stage, step_count
-from spectgrade.training.objective import objective
-from spectgrade.training.samples import Samples
 
-OnStep = Callable[[Grader, float, int, int], None]
+OnStep = Callable[[GradingNetwork, float, int, int], None]
 """Called with the network, the batch's loss, the steps done and the steps in all."""
 
 _VALIDATION_SHARE = 0.1
 _SCANS_FOR_STATISTICS = 128
 _SECONDS_PER_VOXEL = 1e-7
-# Of the crops: as they come, levelled, side-matched and smoothed. Of a batch: its activations.
+# Of the crops: as they come, harmonised, side-matched and smoothed. Of a batch: its activations.
 _COPIES_OF_CROPS, _COPIES_OF_BATCH = 6, 60
+
+# The cloglog link's tail is exponential, and one far-off scan must not wreck the weights.
+_MAX_GRADIENT_NORM = 5.0
+_WARM_UP_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Stage:
+    learner: nn.Module
+    """The part of the network that this stage changes."""
+    batch_loss: Callable[[], Tensor]
+    validation_loss: Callable[[], float] | None
+    """For early stopping, on scans set aside from the training fold."""
 
 
 def fitting_cost(samples: Samples, config: Config, device: torch.device) -> Cost:
@@ -47,8 +67,8 @@ def fit_network(
     device: torch.device,
     rng: np.random.Generator,
     on_step: OnStep = lambda *_: None,
-) -> Grader:
-    """Rebalancing on features trains everything on the scans as they are, then a new dense part."""
+) -> GradingNetwork:
+    """Fit a network. To rebalance on features, a second stage fits a new dense part."""
     gpus = [device] if device.type == "cuda" else []
     with repeatably_on(device), torch.random.fork_rng(gpus):
         seed = int(rng.integers(2**63))
@@ -56,8 +76,8 @@ def fit_network(
         validation = None
         if config.training.patience:
             samples, validation = _set_aside(samples, rng)
-        network = Grader(config, samples.n_grades).to(device)
-        fit = _Fit(network, samples, validation, config, device, rng, seed % 2**32)
+        network = GradingNetwork(config, samples.n_grades).to(device)
+        fit = _Fitting(network, samples, validation, config, device, rng, seed % 2**32)
         two_stages = config.rebalancing.on == "features" and config.rebalancing.method != "none"
         steps = step_count(config.training, len(samples.ranks))
         all_steps = 2 * steps if two_stages else steps
@@ -76,8 +96,8 @@ def fit_network(
 
 
 @dataclass(frozen=True)
-class _Fit:
-    network: Grader
+class _Fitting:
+    network: GradingNetwork
     samples: Samples
     validation: Samples | None
     config: Config
@@ -157,7 +177,7 @@ class _Fit:
 
 
 def _set_aside(samples: Samples, rng: np.random.Generator) -> tuple[Samples, Samples]:
-    """A tenth of each grade's patients, rounded up, unless that would leave under two."""
+    """Split off a tenth of each grade's patients, unless that would leave under two."""
     held = np.zeros(len(samples.ranks), bool)
     for grade in range(samples.n_grades):
         patients = rng.permutation(np.unique(samples.patients[samples.ranks == grade]))
@@ -169,3 +189,72 @@ def _set_aside(samples: Samples, rng: np.random.Generator) -> tuple[Samples, Sam
     if not held.any():
         raise SpectgradeError("There are too few scans to stop early. Set training.patience=0.")
     return samples.take(~held), samples.take(held)
+
+
+def step_count(settings: Training, scans: int) -> int:
+    return max(settings.min_steps, math.ceil(settings.epochs * scans / settings.batch_size))
+
+
+def run_stage(
+    stage: Stage, settings: Training, scans: int, on_step: Callable[[float, int], None]
+) -> None:
+    steps, epoch = step_count(settings, scans), math.ceil(scans / settings.batch_size)
+    optimiser = AdamW(stage.learner, settings.weight_decay)
+    best_loss, best_step, best_state = math.inf, 0, None
+    for step in range(1, steps + 1):
+        loss = stage.batch_loss()
+        if not loss.isfinite():
+            raise SpectgradeError("Training diverged. Lower training.learning_rate.")
+        stage.learner.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(stage.learner.parameters(), _MAX_GRADIENT_NORM)
+        pace = _pace(step - 1, steps) if settings.schedule == "cosine" else 1
+        optimiser.step(pace * settings.learning_rate)
+        if stage.validation_loss and (step % epoch == 0 or step == steps):
+            if (current := stage.validation_loss()) < best_loss:
+                best_loss, best_step = current, step
+                best_state = copy.deepcopy(stage.learner.state_dict())
+            elif step - best_step >= settings.patience * epoch:
+                on_step(loss.item(), steps)
+                break
+        on_step(loss.item(), step)
+    if best_state:
+        stage.learner.load_state_dict(best_state)
+
+
+def _pace(step: int, steps: int) -> float:
+    """Return the share of the learning rate: a linear warm-up into a cosine decay."""
+    warm_up = min(1, (step + 1) / (_WARM_UP_SHARE * steps))
+    return warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+class AdamW:
+    def __init__(self, learner: nn.Module, weight_decay: float) -> None:
+        # Decay would pull the thresholds together, so only kernels and matrices get it.
+        weights = [parameter for parameter in learner.parameters() if parameter.ndim > 1]
+        offsets = [parameter for parameter in learner.parameters() if parameter.ndim <= 1]
+        self._groups = [(weights, weight_decay), (offsets, 0.0)]
+        self._means = {one: torch.zeros_like(one) for one in learner.parameters()}
+        self._squares = {one: torch.zeros_like(one) for one in learner.parameters()}
+        self._steps = {one: one.new_zeros(()) for one in learner.parameters()}
+
+    @torch.no_grad()
+    def step(self, learning_rate: float) -> None:
+        for parameters, decay in self._groups:
+            gradients = {one: one.grad for one in parameters if one.grad is not None}
+            adamw(
+                params=list(gradients),
+                grads=list(gradients.values()),
+                exp_avgs=[self._means[one] for one in gradients],
+                exp_avg_sqs=[self._squares[one] for one in gradients],
+                max_exp_avg_sqs=[],
+                state_steps=[self._steps[one] for one in gradients],
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=learning_rate,
+                weight_decay=decay,
+                eps=1e-8,
+                maximize=False,
+            )

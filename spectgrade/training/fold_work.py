@@ -1,26 +1,19 @@
 """The work on one fold. It holds only arrays and settings, so that any worker can do it."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-import safetensors.numpy
 
 from spectgrade.config import Config
-from spectgrade.model.ensemble import (
-    in_chunks,
-    log_probabilities,
-    network_from,
-    severities,
-    weights_of,
-)
-from spectgrade.model.level import levelled
-from spectgrade.model.saliency import occlusion
+from spectgrade.model.ensemble import Ensemble
+from spectgrade.model.site_profiles import harmonised
 from spectgrade.networks.device import choose_device
-from spectgrade.networks.folded import FoldedEnsemble, foldable
+from spectgrade.networks.network import GradingNetwork
+from spectgrade.networks.torch_inference import in_chunks, weights_of
+from spectgrade.training.batches import Samples
 from spectgrade.training.fitting import fit_network
-from spectgrade.training.history import History
-from spectgrade.training.samples import Samples
+
+_POINTS = 12
 
 
 @dataclass(frozen=True)
@@ -28,10 +21,10 @@ class HeldOut:
     """What a fold's network makes of the scans that it never saw, in the order of their rows."""
 
     log_q: np.ndarray
-    unlevelled_log_q: np.ndarray
+    unharmonised_log_q: np.ndarray
     """The same, as if their sites were unknown."""
     features: np.ndarray
-    """Empty but for the first fold, whose are drawn."""
+    """What its head sees of them. Only the first fold has these, for the report's picture."""
     maps: dict[int, np.ndarray]
     """Occlusion maps, by row."""
 
@@ -48,43 +41,58 @@ class FoldWork:
     device: str
 
     def train(self, fold: int) -> tuple[bytes, list[dict[str, float]]]:
-        """The weights, and the training curve."""
+        """Train one fold's network, and return its weights and its training curve."""
         kept, held = (np.flatnonzero(part) for part in (self.fold_of != fold, self.fold_of == fold))
-        history = History(self.crops(held, fold), self.samples.ranks[held])
+        curve = TrainingCurve(self.crops(held, fold), self.samples.ranks[held])
         network = fit_network(
             replace(self.samples.take(kept), crops=self.crops(kept, fold)),
             self.config,
             choose_device(self.device),
             # A stream of its own, so that neither the workers nor an interruption change it.
             np.random.default_rng([self.config.training.seed, fold + 1]),
-            history.record,
+            curve.record,
         )
-        return weights_of(network), history.points
+        return weights_of(network), curve.points
 
     def examine(self, trained: tuple[int, bytes]) -> HeldOut:
         fold, weights = trained
-        device = choose_device(self.device)
-        network = network_from(weights, self.config, self.samples.n_grades, device)
-        if foldable(self.config.network):
-            folded = FoldedEnsemble(self.config.network, [safetensors.numpy.load(weights)])
-            log_q, scores = folded.log_probabilities, folded.severities
-        else:
-            log_q, scores = partial(log_probabilities, [network]), partial(severities, [network])
+        network = Ensemble(self.config, self.samples.n_grades, [weights], self.device)
         rows = np.flatnonzero(self.fold_of == fold)
         crops = self.crops(rows, fold)
-        features = np.empty(0)
-        if fold == 0:
-            features = in_chunks(network, network.features, crops).cpu().numpy()
         return HeldOut(
-            np.array(list(map(log_q, crops))),
-            np.array(list(map(log_q, self.samples.crops[rows]))),
-            features,
+            np.array(list(map(network.log_probabilities, crops))),
+            np.array(list(map(network.log_probabilities, self.samples.crops[rows]))),
+            network.in_torch.features(0, crops) if fold == 0 else np.empty(0),
             {
-                row: occlusion(scores, crop, self.normal)
+                row: network.saliency(crop, self.normal, "occlusion")
                 for row, crop in zip(rows.tolist(), crops, strict=True)
                 if row in self.mapped_rows
             },
         )
 
     def crops(self, rows: np.ndarray, fold: int) -> np.ndarray:
-        return np.stack([levelled(self.samples.crops[row], self.gains[fold][row]) for row in rows])
+        return np.stack(
+            [harmonised(self.samples.crops[row], self.gains[fold][row]) for row in rows]
+        )
+
+
+class TrainingCurve:
+    """The losses in training. They are only drawn: nothing is chosen or stopped by them."""
+
+    def __init__(self, held_out: np.ndarray, ranks: np.ndarray) -> None:
+        self.points: list[dict[str, float]] = []
+        self._crops, self._ranks = held_out, ranks
+        self._losses: list[float] = []
+
+    def record(self, network: GradingNetwork, loss: float, step: int, steps: int) -> None:
+        self._losses.append(loss)
+        if step * _POINTS // steps > (step - 1) * _POINTS // steps:
+            recent, held_out = float(np.mean(self._losses)), self._held_out_loss(network)
+            self.points.append({"step": step, "loss": recent, "held_out_loss": held_out})
+            self._losses.clear()
+
+    def _held_out_loss(self, network: GradingNetwork) -> float:
+        """Compute the loss with every grade weighted alike, as in the training batches."""
+        log_p = in_chunks(network, network, self._crops)
+        losses = -log_p.cpu().numpy()[np.arange(len(self._ranks)), self._ranks]
+        return float(np.average(losses, weights=1 / np.bincount(self._ranks)[self._ranks]))

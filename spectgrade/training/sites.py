@@ -7,10 +7,14 @@ import numpy as np
 
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.measurement.scan import Scan
-from spectgrade.model.familiarity import camera_ranges, familiar_ranges
-from spectgrade.model.level import LEAST_NORMALS_FOR_LEVEL, fit_gain, mean_normal_crop
 from spectgrade.model.norms import Norms
-from spectgrade.model.profiles import Profile, cameras_of
+from spectgrade.model.site_profiles import (
+    LEAST_NORMALS_FOR_GAIN,
+    SiteProfile,
+    fit_gain,
+    mean_normal_crop,
+)
+from spectgrade.model.training_range import training_range
 
 _LEAST_SCANS_FOR_RANGES = 10
 # Reconstructions are often known only from free text, so a rare one is no protocol of its own.
@@ -21,7 +25,7 @@ _LEAST_NORMALS_TO_COMPARE = 3
 
 
 def site_names(cohort: Cohort) -> np.ndarray:
-    """From the label table, or else from the DICOM header. Empty where neither tells."""
+    """Name each scan's site by the label table, or else by the DICOM header, or leave it ""."""
     protocols = [(scan.identity.camera, scan.identity.reconstruction) for scan in cohort.scans]
     counts = Counter(protocols)
     common = Counter(
@@ -36,11 +40,11 @@ def site_names(cohort: Cohort) -> np.ndarray:
     return np.array([label.site or from_header(*protocol) for label, protocol in pairs])
 
 
-def fit_profiles(cohort: Cohort, rows: np.ndarray) -> tuple[Profile, list[Profile]]:
-    """Of these scans together, and of each site among them."""
+def fit_profiles(cohort: Cohort, rows: np.ndarray) -> tuple[SiteProfile, list[SiteProfile]]:
+    """Fit a profile to these scans together, and one to each site among them."""
     scans, names = [cohort.scans[row] for row in rows], site_names(cohort)[rows]
     normals = cohort.normals(rows)
-    pool = Profile(familiar=familiar_ranges(scans), norms=Norms.fit(normals))
+    pool = SiteProfile(training_range=training_range(scans), norms=Norms.fit(normals))
     normal = mean_normal_crop([scan.crop for scan in normals])
     return pool, [
         _profile(site, cohort, rows[names == site], pool, normal)
@@ -50,24 +54,17 @@ def fit_profiles(cohort: Cohort, rows: np.ndarray) -> tuple[Profile, list[Profil
 
 
 def _profile(
-    site: str, cohort: Cohort, rows: np.ndarray, pool: Profile, normal: np.ndarray
-) -> Profile:
+    site: str, cohort: Cohort, rows: np.ndarray, pool: SiteProfile, normal: np.ndarray
+) -> SiteProfile:
     scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows)
-    gain, familiar = None, pool.familiar
-    if len(normals) >= LEAST_NORMALS_FOR_LEVEL:
+    gain = None
+    if len(normals) >= LEAST_NORMALS_FOR_GAIN:
         gain = fit_gain([scan.crop for scan in normals], normal)
-    if len(scans) >= _LEAST_SCANS_FOR_RANGES:
-        familiar = camera_ranges(scans, gain, pool.familiar)
     own, alike = Norms.fit(normals), _suits(pool.norms, normals)
-    return Profile(
-        site=site,
-        cameras=cameras_of([scan.identity for scan in scans]),
-        scans=len(scans),
-        gain=gain,
-        familiar=familiar,
-        norms=pool.norms if alike and not own.any_age else own,
-        like_the_pool=alike,
-    )
+    changes = {"norms": pool.norms if alike and not own.any_age else own, "like_the_pool": alike}
+    if len(scans) < _LEAST_SCANS_FOR_RANGES:
+        changes["training_range"] = pool.training_range
+    return SiteProfile.fit(site, scans, gain, pool.training_range).model_copy(update=changes)
 
 
 def _suits(norms: Norms, normals: Sequence[Scan]) -> bool:

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypedDict
 
-from spectgrade.cohort.checks import rare_grades
 from spectgrade.cohort.findings import Finding
-from spectgrade.cohort.labelled_folder import LabelledFolder
+from spectgrade.cohort.labelled_folder import LabelledFolder, rare_grades
 from spectgrade.config import Config
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent

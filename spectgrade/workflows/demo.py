@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from spectgrade.evaluation.metrics_file import Metrics
+from spectgrade.evaluation.summary import Metrics
+from spectgrade.output_folder import OutputFolder
 from spectgrade.storage.files import StrPath
-from spectgrade.storage.output import OutputFolder, read_record
+from spectgrade.storage.run_record import read_record
 from spectgrade.tasks import Progress, silent
 from spectgrade.workflows.evaluate import evaluate
 from spectgrade.workflows.grade import grade

@@ -1,26 +1,24 @@
-"""`spectgrade evaluate`."""
+"""`evaluate` and `plot_roc`."""
 
 import logging
-import os
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
+from typing import Literal
 
-import numpy as np
+from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from spectgrade.cohort.labels import Label
-from spectgrade.config import Preprocessing
-from spectgrade.evaluation.metrics_file import Metrics
-from spectgrade.evaluation.summary import Evaluation
-from spectgrade.measurement.pipeline import load, uptake_at
-from spectgrade.measurement.scan import Request, Scan
-from spectgrade.readers.sources import as_source
-from spectgrade.reports.evaluation_files import EVALUATION_FILES, evaluation_files, write_evaluation
-from spectgrade.reports.gallery import worst_errors
+from spectgrade.errors import SpectgradeError
+from spectgrade.evaluation.inputs import Grades, Labels, ScoringInputs
+from spectgrade.evaluation.summary import Evaluation, Metrics
+from spectgrade.output_folder import OutputFolder
+from spectgrade.reports.evaluation.files import (
+    EVALUATION_FILES,
+    evaluation_files,
+    worst_errors,
+    write_evaluation,
+)
+from spectgrade.reports.evaluation.roc import draw_roc_on
 from spectgrade.storage.files import StrPath
-from spectgrade.storage.output import OutputFolder
-from spectgrade.workflows.scoring_inputs import Grades, Labels, ScoringInputs
 
 log = logging.getLogger(__name__)
 
@@ -77,22 +75,42 @@ def evaluate(
         evaluation = scored()
         metrics = evaluation.metrics()
         folder.begin(metrics, evaluation_files(evaluation))
-        gallery = worst_errors(evaluation, partial(_uptake_beside_labels, inputs))
+        gallery = worst_errors(evaluation, inputs.uptake_of)
         write_evaluation(folder.path, evaluation, gallery)
         folder.finish()
     return metrics
 
 
-def _uptake_beside_labels(inputs: ScoringInputs, scan: str, label: Label) -> np.ndarray | None:
-    """The scan, if the label table lies in its data folder. A result knows its pose already."""
-    if not isinstance(inputs.labels, Path):
-        return None
-    places = (inputs.labels.parent / name for name in (scan, label.scan))
-    path = next(filter(os.path.isfile, places), None)  # Path.is_file raises on overlong names.
-    if path is None:
-        return None
-    request = Request(as_source(path))
-    if pose := next((result.pose for result in inputs.results if result.scan == scan), None):
-        return uptake_at(np.array(pose), request, Preprocessing())
-    loaded = load(request, Preprocessing())
-    return loaded.uptake if isinstance(loaded, Scan) else None
+def plot_roc(
+    grades: Grades,
+    labels: Labels,
+    *,
+    ax: Axes | None = None,
+    kind: Literal["class", "cut"] = "class",
+    scale: str | Sequence[str] | None = None,
+    seed: int = 0,
+) -> Axes:
+    """Draw ROC curves with their 95% bands and the points of the grades given; return the axes.
+
+    Args:
+        grades, labels, scale, seed: As for `evaluate`.
+        ax: Where to draw. By default, in a new figure of pyplot's.
+        kind: "class" for each grade against the rest, or "cut" for each cut of the scale.
+
+    >>> figure, ax = plt.subplots()
+    >>> results = spectgrade.grade("model", "scans")
+    >>> spectgrade.plot_roc(results, "scans/labels.csv", ax=ax, kind="cut") is ax
+    True
+    """
+    if kind not in ("class", "cut"):
+        raise SpectgradeError(f"kind must be 'class' or 'cut'; found {kind!r}.")
+    evaluation = ScoringInputs.of(grades, labels, scale).score(None, seed)
+    if not evaluation.scores.rocs:
+        raise SpectgradeError("ROC curves need p_0, p_1, ... and labels of at least two grades.")
+    if ax is None:
+        from matplotlib import pyplot  # Importing it picks a backend, which is the caller's affair.
+
+        _, ax = pyplot.subplots(figsize=(5.5, 5.5), layout="constrained")
+    rocs = [roc for roc in evaluation.scores.rocs if roc.kind == kind]
+    draw_roc_on(ax, rocs, evaluation.metrics())
+    return ax

@@ -1,20 +1,22 @@
-"""`spectgrade grade`."""
+"""`grade` and `measure`."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spectgrade.model.footing import check_site
-from spectgrade.model.results import ScanResult
+from spectgrade.batch.continuation import is_continued, method_to_go_on_with, model_to_go_on_with
+from spectgrade.batch.folder import run_batch
+from spectgrade.batch.jobs import ScanBatch
+from spectgrade.batch.work import OutputOptions, ScanWork
+from spectgrade.config import Preprocessing
+from spectgrade.model.folder import model_folder
+from spectgrade.model.model import Model
 from spectgrade.model.saliency import check_method
-from spectgrade.model.stored import StoredModel
+from spectgrade.model.site_profiles import check_site
+from spectgrade.results.result import ScanResult
 from spectgrade.running.runner import Runner
 from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, silent
-from spectgrade.workflows.earlier_folders import is_continued, model_to_go_on_with
-from spectgrade.workflows.judge import Judge
-from spectgrade.workflows.scan_batch import ScanBatch
-from spectgrade.workflows.scan_outputs import Extras
 
 log = logging.getLogger(__name__)
 
@@ -75,21 +77,58 @@ def grade(
         check_method(saliency)
     if out and is_continued(out, "grade", append=append, overwrite=overwrite):
         model = model_to_go_on_with(model, out)
-    stored = StoredModel(model, device, settings, runs_elsewhere=bool(scheduler))
-    check_site(stored.manifest, site or "")
-    for note in filter(None, [stored.manifest.chance_warning, *stored.operating_points]):
+    loaded = Model.read(model_folder(model), settings or {}, device)
+    loaded.check_device(runs_elsewhere=bool(scheduler))
+    check_site(loaded.manifest, site or "")
+    for note in filter(None, [loaded.manifest.chance_warning, *loaded.manifest.operating_points()]):
         log.warning("%s", note)
     runner = Runner.checked(scheduler, jobs)
     batch = ScanBatch.find(
         scans, ages=ages, site=site, convention=convention, alignment=alignment, nudges=nudges
     )
-    extras = Extras(reports, save_aligned, saliency, show_names, pdf, dicom)
-    return batch.run(
-        Judge(stored),
-        out,
-        extras,
-        runner=runner,
-        overwrite=overwrite,
-        append=append,
-        progress=progress,
+    outputs = OutputOptions(reports, save_aligned, saliency, show_names, pdf, dicom)
+    work = ScanWork.grading(loaded, outputs)
+    return run_batch(
+        batch, work, out, runner, overwrite=overwrite, append=append, progress=progress
+    )
+
+
+def measure(
+    scans: StrPath | Sequence[StrPath],
+    out: StrPath | None = None,
+    *,
+    reports: bool = False,
+    pdf: bool = False,
+    dicom: bool = False,
+    save_aligned: bool = False,
+    ages: StrPath | None = None,
+    show_names: bool = False,
+    convention: str | None = None,
+    alignment: str = "auto",
+    nudges: StrPath | None = None,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    append: bool = False,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[ScanResult]:
+    """Align, check and measure scans with no model, and write `measures.csv` if `out` is given.
+
+    The arguments are those of `grade`. The results have no grade, and the status "measured",
+    "review" or "refused".
+
+    >>> (result,) = spectgrade.measure("patient.dcm")
+    >>> result.status, result.sbr["putamen_left"] < result.sbr["putamen_right"]
+    ('measured', True)
+    """
+    method = Preprocessing()
+    if out and is_continued(out, "measure", append=append, overwrite=overwrite):
+        method = method_to_go_on_with(out)
+    runner = Runner.checked(scheduler, jobs)
+    batch = ScanBatch.find(
+        scans, ages=ages, convention=convention, alignment=alignment, nudges=nudges
+    )
+    work = ScanWork(None, method, OutputOptions(reports, save_aligned, "", show_names, pdf, dicom))
+    return run_batch(
+        batch, work, out, runner, overwrite=overwrite, append=append, progress=progress
     )

@@ -1,7 +1,7 @@
 """One scan, measured without a model."""
 
-from spectgrade import SpectgradeError
 from spectgrade.config import Preprocessing
+from spectgrade.errors import SpectgradeError
 from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.readers.laterality import parse_convention

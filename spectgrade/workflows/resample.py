@@ -1,38 +1,25 @@
 """`spectgrade resample`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 
-from spectgrade.cohort.cohort import Cohort
 from spectgrade.cohort.labelled_folder import LabelledFolder
+from spectgrade.compat.runs import EarlierRun
 from spectgrade.config_files import load_config
 from spectgrade.errors import SpectgradeError
-from spectgrade.geometry.mni import MNI_AFFINE, mirrored
-from spectgrade.geometry.volume import Volume
-from spectgrade.measurement.pipeline import restore_uptake
-from spectgrade.ordinal.frontier import frontier_distribution
-from spectgrade.ordinal.graph import blend, shortfall
-from spectgrade.readers.nifti_output import nifti_image, write_nifti
-from spectgrade.readers.record import Header
+from spectgrade.ordinal.graph import frontier_distribution, shortfall
+from spectgrade.output_folder import OutputFolder
+from spectgrade.reports.evaluation.feature_space import draw_graph
 from spectgrade.reports.figures import render
-from spectgrade.reports.graph_figure import draw_graph
-from spectgrade.running.local import Cost
-from spectgrade.storage.csv_output import write_csv
 from spectgrade.storage.files import StrPath, write_bytes
-from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
-from spectgrade.training.pairing import pairing_features, scan_graph
-from spectgrade.training.samples import Samples
-from spectgrade.workflows.earlier_runs import config_of, unfinished_release
+from spectgrade.training.batches import Samples, pairing_features, scan_graph
+from spectgrade.training.synthetic_scans import write_blends
 
 _OUTPUTS = ("synthetic", "labels.csv", "graph.png")
-_COLUMNS = ("filename", "grade", "origin", "parent_a", "parent_b", "delta", "parent_b_mirrored")
-# Blends come grade by grade, and share their parents. Each takes 3.6 MB.
-_PARENTS_KEPT = 160
 
 
 class ResampleCounts(TypedDict):
@@ -71,8 +58,8 @@ def resample(
     ([12, 5, 5, 6], [0, 7, 7, 6])
     """
     check_seed(seed)
-    release = "" if overwrite else unfinished_release(out, "resample")
-    config = config_of(release, load_config("default", settings))
+    earlier = EarlierRun.find(out, "resample", overwrite=overwrite)
+    config = earlier.with_its_method(load_config("default", settings))
     if config.rebalancing.method != "ogo-sp":
         raise SpectgradeError("resample needs rebalancing.method to be ogo-sp.")
     frontier = frontier_distribution(config.rebalancing.frontier, config.rebalancing.quantiles)
@@ -87,25 +74,11 @@ def resample(
         graph, rng = scan_graph(features, cohort.ranks, config), np.random.default_rng(seed)
         lacking = shortfall(cohort.ranks)
         blends = {grade: graph.draw(grade, n, frontier, rng) for grade, n in lacking.items()}
-        recipes = [
-            recipe
-            for made in blends.values()
-            for recipe in zip(made.anchors, made.partners, made.deltas, strict=True)
-        ]
-        names = [f"synthetic/blend-{index + 1:04d}.nii.gz" for index in range(len(recipes))]
+        names = [f"synthetic/blend-{n + 1:04d}.nii.gz" for n in range(sum(lacking.values()))]
         call = [cohort.fingerprint, config.model_dump(mode="json"), seed]
         folder.begin(call, [*names, "labels.csv", "graph.png"])
 
-        @lru_cache(_PARENTS_KEPT)
-        def volume_of(row: int) -> np.ndarray:
-            return np.nan_to_num(restore_uptake(cohort.scans[row]).uptake)
-
-        def write(index: int) -> dict[str, object]:
-            return _write_blend(folder.path, names[index], cohort, volume_of, *recipes[index])
-
-        cost = Cost(seconds=0.05, in_this_process=True)
-        rows = list(source.runner.map(write, range(len(names)), cost, "Blending scans", progress))
-        write_csv(folder.path / "labels.csv", _COLUMNS, rows)
+        write_blends(folder.path, names, cohort, blends.values(), source.runner, progress)
         figure = draw_graph(graph, features, blends, cohort.scale.names, simulated=cohort.simulated)
         write_bytes(folder.path / "graph.png", render(figure, "png"))
         folder.finish()
@@ -115,23 +88,3 @@ def resample(
         "n_synthetic_per_class": [lacking.get(grade, 0) for grade in range(len(cohort.scale))],
         "n_refused": cohort.n_refused,
     }
-
-
-def _write_blend(
-    folder: Path,
-    name: str,
-    cohort: Cohort,
-    volume_of: Callable[[int], np.ndarray],
-    anchor: int,
-    partner: int,
-    delta: float,
-) -> dict[str, object]:
-    first, second = cohort.scans[anchor], cohort.scans[partner]
-    start, end = volume_of(anchor), volume_of(partner)
-    # The anchor keeps its sides, and the partner's worse side is turned to match.
-    opposite = first.left_is_worse != second.left_is_worse
-    volume = Volume(blend(start, mirrored(end) if opposite else end, delta), MNI_AFFINE)
-    write_nifti(folder / name, nifti_image(volume, Header(origin="synthetic"), in_mni=True))
-    parents = (first.name, second.name)
-    row = (name, cohort.ranks[anchor], "synthetic", *parents, delta, str(opposite).lower())
-    return dict(zip(_COLUMNS, row, strict=True))

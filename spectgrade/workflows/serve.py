@@ -4,24 +4,20 @@ import gc
 import logging
 import threading
 import time
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from spectgrade.batch.continuation import model_to_go_on_with
+from spectgrade.batch.node import Node
 from spectgrade.errors import SpectgradeError
-from spectgrade.model.footing import check_site
-from spectgrade.model.stored import StoredModel
+from spectgrade.model.model import Model
+from spectgrade.model.site_profiles import check_site
 from spectgrade.pacs.addresses import Destination, Tls, checked_title
 from spectgrade.pacs.outbox import Outbox
-from spectgrade.pacs.receiver import Receiver
-from spectgrade.pacs.spool import Spool
-from spectgrade.storage.files import StrPath, cannot_write
-from spectgrade.workflows.earlier_folders import model_to_go_on_with
-from spectgrade.workflows.judge import Judge
-from spectgrade.workflows.node import Node
+from spectgrade.pacs.receiver import Receiver, without_quoted_values
+from spectgrade.pacs.spool import Spool, claimed
+from spectgrade.storage.files import StrPath
 
 log = logging.getLogger(__name__)
 
@@ -75,17 +71,17 @@ def serve(
         raise SpectgradeError("--host is empty. To listen on every interface, give 0.0.0.0.")
     title, tls = checked_title(ae_title, "--ae-title"), Tls.load(tls_cert, tls_key, tls_ca)
     destination = None if send is None else Destination.parse(send)
-    stored = StoredModel(model_to_go_on_with(model, out), "auto")
-    check_site(stored.manifest, site or "")
-    if stored.manifest.chance_warning:
-        log.warning(stored.manifest.chance_warning)
-    node, folder = Node(Judge(stored), Path(out), site, show_names), Path(out, "spool")
+    loaded = Model.load(model_to_go_on_with(model, out))
+    check_site(loaded.manifest, site or "")
+    if loaded.manifest.chance_warning:
+        log.warning(loaded.manifest.chance_warning)
+    node, folder = Node(loaded, Path(out), site, show_names), Path(out, "spool")
     with ExitStack() as stack:
-        stack.enter_context(_without_quoted_values())
+        stack.enter_context(without_quoted_values())
         receiver = Receiver((host, port), title, allowed, tls)
         stack.callback(receiver.close)
         node.check_folder()
-        stack.enter_context(_claimed(folder))
+        stack.enter_context(claimed(folder))
         spool, outbox = Spool(folder), None
         if destination:
             outbox = Outbox(folder, title, destination, tls)
@@ -101,38 +97,3 @@ def serve(
                 gc.collect(1)  # A drawn page is a cycle of objects that holds tens of megabytes.
             else:
                 time.sleep(_POLL_SECONDS)
-
-
-@contextmanager
-def _claimed(spool: Path) -> Iterator[None]:
-    lock = FileLock(spool / ".lock", timeout=0)
-    try:
-        spool.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise SpectgradeError(
-            f"Another node is serving {spool.parent}. Stop it, or choose another --out."
-        ) from None
-    except OSError as error:
-        raise cannot_write(spool, error) from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
-def _without_quoted_values() -> Iterator[None]:
-    """pydicom's complaints quote the value at fault, which may be a name."""
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
-    logger = logging.getLogger("pydicom")
-    logger.addFilter(drop)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"pydicom(\.|$)")
-            yield
-    finally:
-        logger.removeFilter(drop)

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from spectgrade.compat.runs import EarlierRun
 from spectgrade.errors import SpectgradeError
+from spectgrade.output_folder import OutputFolder
 from spectgrade.simulation.cohort_files import cohort_files, write_cohort
 from spectgrade.simulation.disease import published_mix
-from spectgrade.simulation.examination import ELLIPSOIDS, Head
+from spectgrade.simulation.examination import ELLIPSOIDS, SimulatedHead
 from spectgrade.simulation.label_maps import read_anatomies
 from spectgrade.storage.files import StrPath
-from spectgrade.storage.output import OutputFolder
 from spectgrade.tasks import Progress, check_seed, silent
-from spectgrade.workflows.earlier_runs import unfinished_release
 
 _MOST_READERS = 20
 
@@ -49,12 +49,14 @@ def simulate(
         raise SpectgradeError(f"--readers must be from 1 to {_MOST_READERS}; found {readers}.")
     if anatomies and ellipsoids:
         raise SpectgradeError("Give --anatomies or --ellipsoids, not both.")
-    ellipsoids |= not overwrite and bool(unfinished_release(out, "simulate"))
+    ellipsoids |= EarlierRun.find(out, "simulate", overwrite=overwrite).drew_ellipsoids
     owned = ("scans", "labels.csv")
     with OutputFolder(out, "simulate", owned, overwrite=overwrite, inputs=[anatomies]) as folder:
         heads = [ELLIPSOIDS] if ellipsoids else []
         if anatomies:
-            heads = list(map(Head.of, read_anatomies(Path(anatomies), sum(per_grade), progress)))
+            heads = list(
+                map(SimulatedHead.of, read_anatomies(Path(anatomies), sum(per_grade), progress))
+            )
         folder.begin([per_grade, seed, native], cohort_files(sum(per_grade), seed))
         write_cohort(
             folder.path,

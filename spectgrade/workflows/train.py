@@ -4,28 +4,24 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import tomli_w
-
+from spectgrade.cohort.alignment_options import BatchAlignmentOptions
 from spectgrade.cohort.folds import assign_folds
 from spectgrade.cohort.labelled_folder import LabelledFolder
-from spectgrade.cohort.steering import Steering
+from spectgrade.compat.runs import EarlierRun
 from spectgrade.config_files import load_config
-from spectgrade.evaluation.metrics_file import Metrics
-from spectgrade.model.manifest import CARD_NAME, MANIFEST_NAME, write_manifest
+from spectgrade.evaluation.summary import Metrics
+from spectgrade.model.folder import MODEL_ENTRIES, model_files
 from spectgrade.networks.device import device_here
-from spectgrade.ordinal.frontier import frontier_distribution
+from spectgrade.ordinal.graph import frontier_distribution
 from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.output_folder import OutputFolder
 from spectgrade.running.runner import Runner
-from spectgrade.storage.files import StrPath, write_bytes
-from spectgrade.storage.output import OutputFolder
+from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.cross_validation import CrossValidation
-from spectgrade.workflows import earlier_runs
-from spectgrade.workflows.training_report import REPORT_FILES, report_training
+from spectgrade.training.report import REPORT_FILES, report_training
 
 log = logging.getLogger(__name__)
-
-_MODEL_FILES = (MANIFEST_NAME, CARD_NAME, "config.toml", "weights", "evaluation")
 
 
 def train(
@@ -71,38 +67,33 @@ def train(
         settings = {**(settings or {}), "training.seed": seed}
     recipe, runner = load_config(config, settings), Runner.checked(scheduler, jobs)
     own_device = device_here(device, runs_elsewhere=bool(scheduler))
-    release = "" if overwrite else earlier_runs.unfinished_release(out, "train")
-    recipe = earlier_runs.config_of(release, recipe)
-    if from_format_1 := release == "0.1.0":
-        recipe = earlier_runs.with_format_1_defaults(recipe, out)
-    steering = Steering.read(alignment, nudges)
-    source = LabelledFolder.open(data, labels, scale, convention, steering, runner.here)
+    earlier = EarlierRun.find(out, "train", overwrite=overwrite)
+    recipe = earlier.with_its_training(recipe)
+    alignment_options = BatchAlignmentOptions.read(alignment, nudges)
+    source = LabelledFolder.open(data, labels, scale, convention, alignment_options, runner.here)
     # Settings that only their users can judge are tried now, not after the scans are read.
     cost_matrix(recipe.grading.costs or None, len(source.scale))
     frontier_distribution(recipe.rebalancing.frontier, recipe.rebalancing.quantiles)
-    inputs = [*source.paths, config]
-    with OutputFolder(out, "train", _MODEL_FILES, overwrite=overwrite, inputs=inputs) as folder:
+    owned, inputs = (*MODEL_ENTRIES, "evaluation"), [*source.paths, config]
+    with OutputFolder(out, "train", owned, overwrite=overwrite, inputs=inputs) as folder:
         folds = recipe.training.folds
         cohort = source.load_usable(recipe.preprocessing, folds, progress)
         fold_of = assign_folds(cohort.ranks, cohort.patients, folds, recipe.training.seed)
         run = CrossValidation(cohort, fold_of, recipe, folder.path, device)
-        stored = recipe.model_dump(mode="json")
-        files = [MANIFEST_NAME, "config.toml", *run.files(), *REPORT_FILES]
-        called = earlier_runs.as_format_1_stored_it(recipe) if from_format_1 else stored
-        folder.begin([cohort.fingerprint, cohort.scale.names, called], files)
+        call = [cohort.fingerprint, cohort.scale.names, earlier.as_recorded(recipe)]
+        folder.begin(call, [*model_files(folds), *run.curve_files(), *REPORT_FILES])
 
-        write_bytes(folder.path / "config.toml", tomli_w.dumps(stored).encode())
-        run.train(runner, own_device, progress)
-        manifest = run.manifest()
+        model = run.train(runner, own_device, progress)
+        manifest = model.manifest
         notes = [
             manifest.interval_note(manifest.calibration),
             manifest.norms.shortage,
             manifest.chance_warning,
-            *map(str, manifest.operating_points),
+            *map(str, manifest.operating_points()),
         ]
         for note in filter(None, notes):
             log.warning("%s", note)
         metrics = report_training(run, manifest)
-        write_manifest(folder.path, manifest)
+        model.save(folder.path, overwrite=True)
         folder.finish()
     return metrics

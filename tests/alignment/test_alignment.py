@@ -7,17 +7,16 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from spectgrade.alignment.aligned_volume import AlignedVolume
-from spectgrade.alignment.record import Guidance, striatal_distance_mm
+from spectgrade.alignment.pose import AlignedVolume, AlignmentOptions, striatal_distance_mm
 from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.geometry.volume import Volume, sample, smoothed
 from spectgrade.measurement.methods import REGIONS
-from spectgrade.measurement.standardising import standardise
+from spectgrade.measurement.pipeline import _standardise
 from spectgrade.readers.nifti import read_nifti
-from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
+from spectgrade.simulation.scanner import NAMED_CAMERAS
 from tests.dicom_files import write_multiframe, write_slices
 from tests.helpers import head_for, left_lesion_on, measure, read, scans_of
 
@@ -32,7 +31,7 @@ def method(request):
 
 @pytest.fixture
 def align(method):
-    return lambda volume: REGIONS[method]().align(standardise(volume)[0], Guidance())
+    return lambda volume: REGIONS[method]().align(_standardise(volume)[0], AlignmentOptions())
 
 
 @pytest.fixture

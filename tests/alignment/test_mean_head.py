@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from spectgrade.alignment import route
-from spectgrade.alignment.record import Guidance, striatal_distance_mm
+from spectgrade.alignment import align
+from spectgrade.alignment.pose import AlignmentOptions, striatal_distance_mm
 from spectgrade.geometry.shapes import MIRROR, pose_matrix, pose_sizes
 from spectgrade.geometry.volume import Volume, sample, smoothed
 from spectgrade.simulation import phantom
 from spectgrade.simulation.anatomy import BRAIN, GRID_AFFINE, mean_head
-from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
+from spectgrade.simulation.scanner import NAMED_CAMERAS
 from tests.helpers import complaints, measure, ratios_of, read, read_rows
 
 REAL_MEANS = ["means/raclopride_mni", "means/dmfp_mni", "scans/datscan_template_mni"]
@@ -69,7 +69,7 @@ def test_a_mirrored_scan_has_the_same_ratios_on_the_other_side(left_lesion):
 
 
 def test_the_striatum_is_never_stretched(left_lesion):
-    found = route.align(left_lesion[0], Guidance())
+    found = align.align(left_lesion[0], AlignmentOptions())
     from_head = (np.linalg.inv(found.head_pose) @ found.pose)[:3, :3]
     assert np.allclose(from_head @ from_head.T, np.eye(3))
 
@@ -89,6 +89,6 @@ def test_a_putamen_that_lost_its_tail_keeps_its_place():
 
 
 def test_weak_evidence_never_turns_a_scan_over_but_is_named(left_lesion, monkeypatch):
-    monkeypatch.setattr(route, "_UPSIDE_DOWN_MARGIN", np.inf)
-    found = route.align(upside_down(left_lesion[0]), Guidance())
+    monkeypatch.setattr(align, "_UPSIDE_DOWN_MARGIN", np.inf)
+    found = align.align(upside_down(left_lesion[0]), AlignmentOptions())
     assert (found.turned_over, found.may_be_upside_down) == (False, True)

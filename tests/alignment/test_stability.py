@@ -8,15 +8,23 @@ from scipy import ndimage
 
 import spectgrade
 from spectgrade import SpectgradeError
-from spectgrade.alignment.record import striatal_distance_mm
-from spectgrade.geometry.mni import MNI_AFFINE, mni_coordinates, resample_to_mni
+from spectgrade.alignment.pose import striatal_distance_mm
+from spectgrade.geometry.mni import MNI_AFFINE, resample_to_mni
 from spectgrade.geometry.shapes import FLIP_Z, pose_matrix, pose_sizes
 from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.methods import REGIONS
-from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import ELLIPSOIDS, examine
-from tests.helpers import complaints, left_lesion_on, measure, ratios_of, read, save
+from spectgrade.simulation.scanner import NAMED_CAMERAS
+from tests.helpers import (
+    complaints,
+    left_lesion_on,
+    measure,
+    mni_coordinates,
+    ratios_of,
+    read,
+    save,
+)
 
 
 @pytest.fixture(params=["simulated", "real"])

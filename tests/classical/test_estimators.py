@@ -7,9 +7,9 @@ from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
 
 import spectgrade
-from spectgrade.classical.catalogue import ESTIMATORS
 from spectgrade.cohort.feature_table import read_feature_table
-from spectgrade.ordinal.views import LSDA
+from spectgrade.comparison.plan import ESTIMATORS
+from spectgrade.ordinal.embeddings import LSDA
 
 
 def build(name, **parameters):

@@ -1,10 +1,8 @@
 import importlib
 import json
 import runpy
-import signal
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -61,22 +59,29 @@ assert state() == before
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("moment", ["typer", "nibabel", "Grading"])
+INTERRUPT_ITSELF = """
+import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+moments = [sys.argv.pop(1), sys.argv.pop(1)]
+def interrupt(event, arguments):
+    if moments and event == moments[0] and moments[1] in str(arguments[0]):
+        moments.clear()
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
+runpy.run_module("spectgrade", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize(
+    "moment", [("import", "typer"), ("import", "nibabel"), ("open", ".nii.gz.partial")]
+)
 def test_ctrl_c_is_quiet_and_the_call_can_be_repeated(model, cohort, tmp_path, moment):
-    command = [sys.executable, "-X", "importtime", "-m", "spectgrade", "grade", model, cohort]
-    command += ["--out", tmp_path, "--save-aligned"]
-    restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=restore
-    ) as process:
-        last = next(line for line in process.stderr if moment in line)
-        process.send_signal(signal.SIGINT)
-        said = [line for line in process.stderr if not line.startswith("import time")]
-    # rich repeats a line if the interrupt falls between writing it and noting that it has.
-    if said[:1] == [last]:
-        del said[0]
-    assert (process.returncode, [line[:11] for line in said]) == (130, ["Interrupted"])
-    assert len(spectgrade.grade(model, cohort, tmp_path, save_aligned=True)) == 28
+    scans = scans_of(cohort, 0)[:3]
+    command = [sys.executable, "-c", INTERRUPT_ITSELF, *moment, "grade", model, *scans]
+    ended = subprocess.run([*command, "--out", tmp_path, "--save-aligned"], capture_output=True)
+    said = ended.stderr.decode().removeprefix("Grading (3)\n").splitlines()
+    assert (ended.returncode, [line[:11] for line in said]) == (130, ["Interrupted"])
+    assert len(spectgrade.grade(model, scans, tmp_path, save_aligned=True)) == 3
 
 
 def test_exit_codes(model, cohort, tmp_path):

@@ -4,7 +4,8 @@ import pytest
 from spectgrade import SpectgradeError
 from spectgrade.cohort.cohort import patient_numbers
 from spectgrade.cohort.joining import join_labels
-from spectgrade.cohort.labels import Label, labels_from_folders, read_labels
+from spectgrade.cohort.label import Label
+from spectgrade.cohort.label_tables import labels_from_folders, read_labels
 from spectgrade.cohort.matching import ScanIndex
 from spectgrade.scale import Scale
 

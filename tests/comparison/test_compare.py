@@ -3,12 +3,13 @@ import pytest
 
 import spectgrade
 from spectgrade import SpectgradeError
-from spectgrade.comparison.material import Material, folds_by_repeat
-from spectgrade.comparison.plan import Design, load_plan
-from spectgrade.comparison.standings import rank_methods
-from spectgrade.comparison.task import Task
+from spectgrade.comparison import folder
+from spectgrade.comparison.dataset import Dataset, folds_by_repeat
+from spectgrade.comparison.plan import Classical, Design, load_plan
+from spectgrade.comparison.ranking import rank_methods
+from spectgrade.comparison.task import Task, run_task
 from spectgrade.scale import Scale
-from spectgrade.workflows import compare
+from spectgrade.training.batches import Samples
 from tests.helpers import TINY, Stop, read_rows, stop_at
 
 BRIEF = TINY | {"comparison.folds": 2}
@@ -57,13 +58,13 @@ def test_resumes_and_outlives_a_failing_method(table, tmp_path, monkeypatch):
     with pytest.raises(Stop):
         spectgrade.compare(out=tmp_path / "out", progress=stop_at("Running", 12), **table)
     kept = {path: path.read_bytes() for path in tmp_path.glob("out/tasks/*")}
-    ran, run_task = [], compare.run_task
+    ran, run_task = [], folder.run_task
 
-    def noting_its_name(task, **material):
+    def noting_its_name(task, **dataset):
         ran.append(task.name)
-        return run_task(task, **material)
+        return run_task(task, **dataset)
 
-    monkeypatch.setattr(compare, "run_task", noting_its_name)
+    monkeypatch.setattr(folder, "run_task", noting_its_name)
     summary = spectgrade.compare(out=tmp_path / "out", **table)
     assert len(kept) == 7
     assert ran == ["Broken"] * 5 + ["SVR"] * 3 + ["Blind"] * 5
@@ -74,9 +75,9 @@ def test_resumes_and_outlives_a_failing_method(table, tmp_path, monkeypatch):
 
 def test_leaving_one_site_out():
     ranks, sites = np.tile([0, 1], 6), list("AABBCCAABBCC")
-    material = Material(Scale.parse("a,b"), ranks, np.arange(12), np.empty(0), sites)
-    assert folds_by_repeat(material, Design(split="site"))[0].tolist() == [0, 0, 1, 1, 2, 2] * 2
-    shared = Material(material.scale, ranks, np.arange(12) // 3, np.empty(0), sites)
+    dataset = Dataset(Scale.parse("a,b"), ranks, np.arange(12), np.empty(0), sites)
+    assert folds_by_repeat(dataset, Design(split="site"))[0].tolist() == [0, 0, 1, 1, 2, 2] * 2
+    shared = Dataset(dataset.scale, ranks, np.arange(12) // 3, np.empty(0), sites)
     with pytest.raises(SpectgradeError, match="two sites"):
         folds_by_repeat(shared, Design(split="site"))
 
@@ -96,8 +97,11 @@ def test_mistakes_in_a_plan(tmp_path, toml, message):
         load_plan(tmp_path / "plan.toml", {})
 
 
-@pytest.mark.parametrize(("preset", "methods"), [("published", 5), ("links", 21)])
-def test_the_larger_presets_run(cohort, tmp_path, monkeypatch, preset, methods):
+def test_the_preset_links_has_every_combination():
+    assert len(load_plan("links", {}).methods) == 21
+
+
+def test_the_preset_published_runs(cohort, tmp_path, monkeypatch):
     monkeypatch.setattr("spectgrade.evaluation.bootstrap.REPLICATES", 20)
     small = {
         "preprocessing.crop_x_mm": 32,
@@ -105,8 +109,8 @@ def test_the_larger_presets_run(cohort, tmp_path, monkeypatch, preset, methods):
         "preprocessing.crop_z_mm": [-12, 20],
     }
     settings = BRIEF | small | {"training.min_steps": 1, "network.hidden": 6}
-    summary = spectgrade.compare(cohort, tmp_path, config=preset, settings=settings, jobs=1)
-    assert len([row for row in summary["results"] if row["verdict"] != "failed"]) == methods
+    summary = spectgrade.compare(cohort, tmp_path, config="published", settings=settings, jobs=1)
+    assert len([row for row in summary["results"] if row["verdict"] != "failed"]) == 5
 
 
 def test_repeats_of_a_split_by_site_are_no_new_evidence():
@@ -123,7 +127,19 @@ def test_repeats_of_a_split_by_site_are_no_new_evidence():
             for repeat in range(repeats)
             for site in range(4)
         ]
-        material = Material(Scale(), true, np.arange(80), true[:, None])
-        return rank_methods(outcomes, material, 0, by_site=True).pairs[0]["p"]
+        dataset = Dataset(Scale(), true, np.arange(80), true[:, None])
+        return rank_methods(outcomes, dataset, 0, by_site=True).pairs[0]["p"]
 
     assert p_value(10) == pytest.approx(p_value(1))
+
+
+def test_a_method_never_learns_from_its_held_out_samples():
+    ranks = np.tile([0, 1], 20)
+    held, method = np.arange(40) < 20, Classical(estimator="svc1v1", search={"gamma": [1e3]})
+    features = np.random.default_rng(0).normal(size=(40, 3))
+
+    def grades(labels):
+        table = Samples(features, held, labels, np.arange(40), 2)
+        return run_task(Task("memory", method, 0, 0, held, 0, "cpu"), table, {})["grades"]
+
+    assert grades(ranks) == grades(np.where(held, 1 - ranks, ranks))

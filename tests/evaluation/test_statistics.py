@@ -12,14 +12,21 @@ from sklearn.metrics import (
     recall_score,
 )
 
-from spectgrade.evaluation.abnormal import abnormal_against_normal
 from spectgrade.evaluation.agreement import agreement
-from spectgrade.evaluation.cases import Cases
+from spectgrade.evaluation.bootstrap import Cases
 from spectgrade.evaluation.graders import metrics_of_grades
-from spectgrade.evaluation.mix import THRESHOLDS, mix_differs, net_benefit, p_abnormal_for
-from spectgrade.evaluation.paired_tests import delong_test, swap_test
-from spectgrade.model.operating_point import OperatingPoint
+from spectgrade.evaluation.probabilities import (
+    THRESHOLDS,
+    net_benefit,
+    p_abnormal_for,
+    priors_differ,
+)
+from spectgrade.evaluation.scores import abnormal_against_normal
+from spectgrade.evaluation.significance import corrected_t_test, delong_test, holm, swap_test
+from spectgrade.model.calibration import OperatingPoint
 from spectgrade.scale import Scale
+
+DIFFERENCES = np.array([0.03, 0.01, 0.04, -0.01, 0.05])
 
 
 def cases(true, predicted, patients=None, probabilities=None):
@@ -124,7 +131,7 @@ def test_probabilities_are_moved_to_another_mix_by_bayes():
     stated, true = (likelihood * mix / (likelihood @ mix)[:, None] for mix in (trained, wanted))
     assert p_abnormal_for(stated, trained, wanted) == pytest.approx(1 - true[:, 0])
     even = cases([0, 1, 2, 3] * 20, [0] * 80)
-    assert (mix_differs(even, trained), mix_differs(even, wanted)) == (True, False)
+    assert (priors_differ(even, trained), priors_differ(even, wanted)) == (True, False)
 
 
 def test_net_benefit_is_vickers_and_elkins():
@@ -144,3 +151,16 @@ def test_the_operating_point_reaches_its_sensitivity_as_often_as_it_says():
     low, high = points[0].limits
     assert reached.mean() == pytest.approx(0.95, abs=0.005)
     assert np.mean((low < reached) & (reached < high)) == pytest.approx(0.95, abs=0.02)
+
+
+def test_overlap_shrinks_the_t_statistic_by_the_published_factor():
+    plain = stats.ttest_1samp(DIFFERENCES, 0)
+    assert corrected_t_test(DIFFERENCES, 0) == pytest.approx(plain.pvalue)
+    assert corrected_t_test(DIFFERENCES, 1 / 4) == pytest.approx(
+        2 * stats.t.sf(plain.statistic / 1.5, 4)
+    )
+    assert corrected_t_test(0 * DIFFERENCES, 1 / 4) == 1
+
+
+def test_holm_by_hand():
+    assert holm(np.array([0.04, 0.01, 0.03, 0.6])) == pytest.approx([0.09, 0.04, 0.09, 0.6])

@@ -10,11 +10,17 @@ from scipy import ndimage, optimize
 
 from spectgrade.geometry.shapes import pose_matrix
 from spectgrade.kernels import library
-from spectgrade.kernels.blobs import largest_blob
-from spectgrade.kernels.filtering import shrink, smooth
-from spectgrade.kernels.intensities import divide_by_peak, find_extremes, mark_gaps
 from spectgrade.kernels.least_squares import LeastSquares, Prior
-from spectgrade.kernels.sampling import sample_lattice, sample_points
+from spectgrade.kernels.volumes import (
+    divide_by_peak,
+    find_extremes,
+    largest_blob,
+    mark_gaps,
+    sample_lattice,
+    sample_points,
+    shrink,
+    smooth,
+)
 
 generators = st.integers(0, 2**16).map(np.random.default_rng)
 shapes = st.tuples(*[st.integers(2, 23)] * 3)

@@ -6,9 +6,10 @@ import pytest
 
 import spectgrade
 from spectgrade import SpectgradeError
-from spectgrade.alignment.record import Guidance
+from spectgrade.alignment.pose import AlignmentOptions
 from spectgrade.config import Preprocessing
-from spectgrade.measurement import cache, loading
+from spectgrade.measurement import cache
+from spectgrade.measurement import cache as loading
 from spectgrade.measurement.scan import Refusal, Request
 from spectgrade.readers.discovery import find_scans
 from spectgrade.running.runner import Runner
@@ -62,7 +63,7 @@ def test_the_key_is_the_content_the_method_and_the_version(measured, cohort, tmp
     shutil.copy(second, path)
     assert load(path)[0].sbr != original.sbr
     load(first, method=Preprocessing(regions="fixed"))
-    load(first, guidance=replace(Guidance(), as_given=True))
+    load(first, alignment=replace(AlignmentOptions(), as_given=True))
     load(first, convention="radiological")
     monkeypatch.setattr(cache, "_code_version", lambda: "another")
     load(first)

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import spectgrade
+from spectgrade.flags import ScanError
 from spectgrade.geometry.atlas import following_regions
-from spectgrade.geometry.mni import mni_coordinates
+from spectgrade.geometry.mni import MNI_SHAPE
 from spectgrade.geometry.shapes import pose_matrix
-from tests.helpers import complaints, read, save, scans_of
+from spectgrade.measurement.quality import check_coverage
+from tests.helpers import complaints, measure, mni_coordinates, on_grid, read, save, scans_of
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +85,17 @@ def test_the_real_scans_hottest_spot_is_its_left_caudate(model, real_data, tmp_p
     caudate = mni_coordinates()[:, following_regions()["caudate_left"]].T
     assert np.linalg.norm(caudate - hottest, axis=1).min() <= 4
     assert result.sbr["caudate_left"] > result.sbr["caudate_right"]
+
+
+@pytest.mark.parametrize(("seen", "status"), [(0.76, "ok"), (0.74, "review"), (0.29, "refused")])
+def test_too_little_of_the_reference_is_reviewed_and_then_refused(seen, status):
+    background = np.where(np.arange(100) < 100 * seen, 1, np.nan)
+    try:
+        found = "review" if check_coverage(on_grid(np.ones(MNI_SHAPE)), background) else "ok"
+    except ScanError:
+        found = "refused"
+    assert found == status
+
+
+def test_the_worse_side_is_the_lesions(left_lesion):
+    assert measure(left_lesion[0]).left_is_worse

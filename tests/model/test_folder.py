@@ -10,8 +10,9 @@ import spectgrade
 from spectgrade import SpectgradeError
 from spectgrade.config_files import load_config
 from spectgrade.geometry.atlas import striatal_regions
-from spectgrade.measurement.crop import crop_striatum
-from spectgrade.model.manifest import read_manifest
+from spectgrade.measurement.pipeline import _crop_striatum
+from spectgrade.model.folder import read_manifest
+from spectgrade.model.model import Model
 from tests.helpers import fixed_binding_ratios, measure, on_grid, scans_of
 
 
@@ -46,14 +47,14 @@ def test_a_harmed_model_grades_nothing(model, cohort, tmp_path, name, harm, mess
 def test_a_stored_format_1_model_gives_what_it_gave(left_lesion):
     folder, regions = Path(__file__).parents[1] / "release/format-1", striatal_regions()
     uptake = (1 + 3 * regions["striatum_right"] + 2 * regions["caudate_left"]).astype(np.float32)
-    stored = read_manifest(folder).config
+    stored = read_manifest(folder, {}).config
     method = stored.preprocessing
     scan = replace(
         measure(left_lesion[0]),
         method=method,
-        crop=crop_striatum(on_grid(uptake), 1, method),
+        crop=_crop_striatum(on_grid(uptake), 1, method),
         sbr=fixed_binding_ratios(uptake),
-        technique={"noise": 0.04, "core": 0.9, "air": 0.0},
+        quality={"noise": 0.04, "core": 0.9, "air": 0.0},
     )
     result = spectgrade.Model.load(folder).grade(scan)
     assert result.probabilities == pytest.approx([0.08374, 0.31638, 0.47338, 0.12650], abs=1e-4)
@@ -61,3 +62,17 @@ def test_a_stored_format_1_model_gives_what_it_gave(left_lesion):
     assert result.z["putamen_left"] == pytest.approx(-5.585, abs=1e-3)
     assert (method.reference, method.regions) == ("cerebrum", "fixed")
     assert load_config(folder / "config.toml", {"preprocessing.regions": "fixed"}) == stored
+
+
+def test_a_saved_model_is_the_one_that_was_loaded(model, cohort, tmp_path):
+    scan, rule = scans_of(cohort, 1)[0], {"grading.rule": "most-probable"}
+    Model.load(model).save(tmp_path)
+    assert Model.load(tmp_path).fingerprint == Model.load(model).fingerprint
+    changed = Model.load(model, settings=rule)
+    with pytest.raises(SpectgradeError, match="already holds"):
+        changed.save(tmp_path)
+    changed.save(tmp_path, overwrite=True)
+    again = Model.load(tmp_path)
+    assert again.manifest.config.grading.rule == "most-probable"
+    assert again.fingerprint != changed.fingerprint
+    assert again.grade(scan).probabilities == changed.grade(scan).probabilities

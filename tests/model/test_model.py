@@ -10,13 +10,12 @@ import SimpleITK as sitk  # noqa: N813
 
 import spectgrade
 from spectgrade import Model, SpectgradeError
-from spectgrade.alignment import route
-from spectgrade.alignment.record import striatal_distance_mm
+from spectgrade.alignment import align
+from spectgrade.alignment.pose import striatal_distance_mm
+from spectgrade.batch import work as scan_work
 from spectgrade.measurement import pipeline
-from spectgrade.model.stored import StoredModel
-from spectgrade.readers.record import Identity
+from spectgrade.readers.raw_scan import Identity
 from spectgrade.readers.sources import as_source, read_source
-from spectgrade.workflows import scan_work
 from tests.dicom_files import write_multiframe, write_slices
 from tests.helpers import TINY, as_image, read, save, scans_of
 
@@ -95,7 +94,7 @@ def test_a_wrong_call_raises_and_a_bad_scan_is_refused(model, cohort):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(pipeline, "standardise"), (StoredModel, "log_probabilities"), (scan_work, "thumbnail")],
+    [(pipeline, "_standardise"), (Model, "log_probabilities"), (scan_work, "thumbnail")],
 )
 def test_any_failure_refuses_that_scan_alone(model, cohort, tmp_path, monkeypatch, owner, name):
     original, faults = getattr(owner, name), iter([ZeroDivisionError("odd")])
@@ -116,8 +115,8 @@ def test_any_failure_refuses_that_scan_alone(model, cohort, tmp_path, monkeypatc
 def test_resample_and_the_training_report_register_each_scan_once(tmp_path, monkeypatch):
     data = spectgrade.simulate(tmp_path / "data", scans=[3, 2, 0, 0], native=True)
     monkeypatch.setenv("SPECTGRADE_CACHE", "off")
-    calls, find = [], route._find
-    monkeypatch.setattr(route, "_find", lambda *given: calls.append(1) or find(*given))
+    calls, find = [], align._find
+    monkeypatch.setattr(align, "_find", lambda *given: calls.append(1) or find(*given))
     spectgrade.resample(data, tmp_path / "resampled", scale="a,b")
     assert len(calls) == 5
     spectgrade.train(data, tmp_path / "model", scale="a,b", settings=TINY)

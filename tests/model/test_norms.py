@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 from spectgrade.geometry.atlas import striatal_regions
-from spectgrade.measurement.quantities import derived_ratios
 from spectgrade.model.norms import Norms
 
 
@@ -43,13 +42,6 @@ def test_too_few_normals_give_a_note_instead():
     norms = Norms.fit(normals(AGES[:19], VALUES[:19]))
     assert norms.z_scores(sbr(1.7), 60) == {}
     assert "19 normals" in norms.note(60)
-
-
-def test_derived_ratios_are_left_out_where_unstable():
-    ratios = derived_ratios(sbr(2.0) | {"putamen_left": 1.0})
-    assert ratios["asymmetry_putamen"] == pytest.approx(200 / 3)
-    assert (ratios["putamen_to_caudate_left"], ratios["putamen_to_caudate_right"]) == (0.5, 1)
-    assert derived_ratios(sbr(0.02)) == {}
 
 
 def test_twenty_normals_give_standard_z_scores_to_new_ones():

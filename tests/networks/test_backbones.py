@@ -2,13 +2,13 @@ import pytest
 import torch
 
 from spectgrade.config_files import load_config
-from spectgrade.networks.grader import Grader
+from spectgrade.networks.network import GradingNetwork
 
 
 def backbone_and_crops(**settings):
     config = load_config(settings=settings)
     torch.manual_seed(0)
-    return Grader(config, 4).backbone.eval(), 1 + 4 * torch.rand(
+    return GradingNetwork(config, 4).backbone.eval(), 1 + 4 * torch.rand(
         3, *config.preprocessing.crop_shape
     )
 

@@ -10,8 +10,8 @@ from spectgrade.config import Config
 from spectgrade.networks import device
 from spectgrade.networks.device import choose_device, repeatably_on
 from spectgrade.running.local import process_count
+from spectgrade.training.batches import Samples
 from spectgrade.training.fitting import fitting_cost
-from spectgrade.training.samples import Samples
 from tests.helpers import stop_at
 
 CUDA = torch.device("cuda")

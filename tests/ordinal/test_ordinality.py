@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import spectgrade
-from spectgrade.ordinal.ordinality import ordinality
+from spectgrade.ordinal.embeddings import ordinality
 from tests.helpers import read_rows
 
 

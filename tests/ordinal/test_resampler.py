@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from spectgrade import OrdinalGraphResampler, SpectgradeError
-from spectgrade.ordinal.frontier import beta_from_quantiles, frontier_distribution
-from spectgrade.ordinal.graph import OrdinalGraph
+from spectgrade.ordinal.graph import OrdinalGraph, beta_from_quantiles, frontier_distribution
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 import spectgrade
-from spectgrade.storage.output import OutputFolder
+from spectgrade.output_folder import OutputFolder
 from tests.dicom_files import write_multiframe, write_slices
 from tests.helpers import read_rows
 from tests.pacs.programs import HOST, call, free_port, items_of, run, store, wait_until

@@ -6,8 +6,8 @@ import pydicom
 import pytest
 
 import spectgrade
-from spectgrade.pacs.measurements import measurement_report
-from spectgrade.reports.scan_report import ScanReport
+from spectgrade.pacs.structured_report import measurement_report
+from spectgrade.reports.scan.report import ScanReport
 from spectgrade.reports.wording import RESEARCH_USE, SIMULATED_MODEL
 from tests.dicom_files import write_multiframe, write_slices
 from tests.pacs.programs import errors_in, items_of
@@ -109,7 +109,8 @@ def test_plain_grading_imports_nothing_slow(scan, out):
 def test_z_scores_are_stated_and_doubtful_sides_are_not(scan):
     loaded = spectgrade.load_scan(scan)
     result = replace(spectgrade.Model.load("builtin").grade(loaded), z={"putamen_left": -3.25})
-    doubtful = replace(loaded, header=replace(loaded.header, sides_known=False), cautions=("?",))
+    result = replace(result, status="review", flags=("sides_unknown",))
+    doubtful = replace(loaded, header=replace(loaded.header, sides_known=False))
     content = measurement_report(ScanReport(result, doubtful, None), "1.2", "1.3")
     items = items_of(content[0])
     assert (items["putamen_left?"]["Z_SBR"], items["putamen_left?"]["site"]) == (-3.25, ["Putamen"])

@@ -1,10 +1,10 @@
 import pytest
 
 from spectgrade.cohort.labelled_folder import LabelledFolder
-from spectgrade.errors import ScanError
+from spectgrade.flags import ScanError
 from spectgrade.readers.discovery import find_scans
 from tests.dicom_files import item, write_multiframe, write_slices
-from tests.helpers import read, read_raw
+from tests.helpers import cautions_of, read, read_raw
 from tests.readers.small_volume import VOLUME, assert_same
 
 
@@ -66,7 +66,7 @@ def test_age_and_another_isotope(tmp_path):
         )
     )
     assert scan.header.age == 69
-    assert "126-154 keV" in scan.cautions[0]
+    assert "126-154 keV" in cautions_of(scan)[0]
 
 
 def test_an_export_folder_gives_a_row_per_reconstruction(tmp_path):

@@ -10,11 +10,11 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from spectgrade.errors import ScanError
+from spectgrade.flags import ScanError
 from spectgrade.geometry.volume import Volume
 from spectgrade.readers.discovery import find_scans
 from tests.dicom_files import item, write_multiframe, write_slices
-from tests.helpers import read, read_raw
+from tests.helpers import cautions_of, read, read_raw
 from tests.readers.small_volume import VOLUME, assert_same
 
 PET = {
@@ -84,7 +84,7 @@ def test_a_deflated_file(tmp_path):
 
 def test_lossy_compression_is_flagged(tmp_path):
     scan = read_raw(write_multiframe(tmp_path / "a", VOLUME, LossyImageCompression="01"))
-    assert "lossy compression" in scan.cautions[0]
+    assert "lossy compression" in cautions_of(scan)[0]
 
 
 def test_undecodable_pixels_name_their_compression(tmp_path):
@@ -130,11 +130,14 @@ def test_decimal_commas(tmp_path, form):
 def test_spect_stored_as_pet(tmp_path, says_i123):
     write_slices(tmp_path, VOLUME, **PET, **says_i123)
     assert_same(read(tmp_path))
-    assert read_raw(tmp_path).cautions == ()
+    assert cautions_of(read_raw(tmp_path)) == ()
 
 
 def test_a_pet_object_that_does_not_say_i123(tmp_path):
-    assert "does not say I-123" in read_raw(write_slices(tmp_path / "a", VOLUME, **PET)).cautions[0]
+    assert (
+        "does not say I-123"
+        in cautions_of(read_raw(write_slices(tmp_path / "a", VOLUME, **PET)))[0]
+    )
     with pytest.raises(ScanError, match="PET scan with 18Fluorine"):
         read(write_slices(tmp_path / "b", VOLUME, **PET, **tracer("^18^Fluorine")))
 
@@ -225,7 +228,7 @@ def test_a_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch):
     with pytest.raises(MemoryError):
         read(path)
     monkeypatch.setattr(pydicom, "dcmread", exhausted)
-    assert "too little memory" in find_scans([path]).scans[0].problem
+    assert "too little memory" in str(find_scans([path]).scans[0].problem)
 
 
 @pytest.mark.skipif(not shutil.which("dcm2niix"), reason="Needs dcm2niix.")
@@ -235,7 +238,7 @@ def test_dcm2niix_gives_the_same_sides(left_lesion, tmp_path, write):
     dicom = write(tmp_path / "dicom/scan", phantom)
     subprocess.run(["dcm2niix", "-f", "converted", "-o", tmp_path, dicom.parent], check=True)
     ours, theirs = read(dicom), read(tmp_path / "converted.nii")
-    assert read_raw(tmp_path / "converted.nii").cautions == ()
+    assert cautions_of(read_raw(tmp_path / "converted.nii")) == ()
     assert np.allclose(theirs.affine[:3, :3], ours.affine[:3, :3], atol=1e-3)
     assert np.allclose(theirs.voxels, ours.voxels)
     assert np.allclose(theirs.voxels, phantom.voxels, atol=0.51)

@@ -5,10 +5,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from spectgrade.errors import ScanError
+from spectgrade.flags import ScanError
 from spectgrade.readers.discovery import find_scans
-from spectgrade.readers.nifti_output import nifti_image, write_nifti
-from tests.helpers import as_las, read, read_raw
+from spectgrade.readers.nifti import nifti_image, write_nifti
+from tests.helpers import as_las, cautions_of, read, read_raw
 
 VOXELS = np.arange(4 * 5 * 6, dtype=np.float32).reshape(4, 5, 6)
 AFFINE = nib.affines.from_matvec(np.diag([2.0, 3, 4]), [-3, -6, -10])
@@ -46,7 +46,7 @@ def test_forms_of_one_volume(tmp_path, name, image):
     volume = read(tmp_path)
     assert np.allclose(volume.voxels, VOXELS, atol=0.01)
     assert np.allclose(volume.affine, AFFINE)
-    assert read_raw(tmp_path).cautions == ()
+    assert cautions_of(read_raw(tmp_path)) == ()
 
 
 def conflicting():
@@ -66,11 +66,11 @@ def conflicting():
 )
 def test_unknown_sides_are_flagged_unless_the_convention_is_stated(tmp_path, name, image):
     image.to_filename(tmp_path / name)
-    assert "Left and right may be swapped" in read_raw(tmp_path).cautions[0]
+    assert "Left and right may be swapped" in cautions_of(read_raw(tmp_path))[0]
     for convention, expected in (("neurological", VOXELS), ("radiological", VOXELS[::-1])):
         volume = read(tmp_path, convention)
         assert np.array_equal(volume.voxels, expected)
-        assert read_raw(tmp_path, convention).cautions == ()
+        assert cautions_of(read_raw(tmp_path, convention)) == ()
 
 
 def test_a_convention_never_overrides_a_reliable_header(tmp_path):

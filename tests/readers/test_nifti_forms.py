@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import SimpleITK as sitk  # noqa: N813
 
-from spectgrade.errors import ScanError
+from spectgrade.flags import ScanError
 from spectgrade.geometry.mni import MNI_AFFINE, MNI_SHAPE
 from spectgrade.geometry.volume import reoriented
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.sources import as_source, read_source
-from tests.helpers import as_image, read, read_raw, save
+from tests.helpers import as_image, cautions_of, read, read_raw, save
 from tests.readers.small_volume import VOLUME, assert_same
 
 VOX_OFFSET, QUATERNION = 108, 256
@@ -121,11 +121,11 @@ def test_an_array_on_the_mni_grid_has_unknown_sides(tmp_path, form):
     scan = read_source(source)
     assert np.array_equal(scan.volume.affine, MNI_AFFINE)
     assert not scan.header.sides_known
-    assert "2 mm MNI grid" in scan.cautions[0]
+    assert "2 mm MNI grid" in cautions_of(scan)[0]
     for convention, expected in (("neurological", voxels), ("radiological", voxels[::-1])):
         scan = read_source(source, convention)
         assert np.array_equal(reoriented(scan.volume).voxels, expected)
-        assert scan.cautions == ()
+        assert cautions_of(scan) == ()
 
 
 def test_another_shape_keeps_its_identity_affine(tmp_path):

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from spectgrade.geometry.atlas import striatal_regions
 from spectgrade.measurement.scan import Refusal
-from spectgrade.model.results import ScanResult
-from spectgrade.reports.entry import Entry
-from spectgrade.reports.scan_page import scan_page
-from spectgrade.reports.scan_report import ScanReport
-from spectgrade.reports.worklist import write_worklist
+from spectgrade.reports.scan.report import ScanReport
+from spectgrade.reports.scan.web_page import scan_page
+from spectgrade.reports.scan.worklist import write_worklist
+from spectgrade.results.result import Entry, ScanResult
 from spectgrade.storage.files import write_bytes
 
 # As in Firefox, where each file:// page has a storage of its own.

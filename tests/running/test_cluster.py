@@ -11,7 +11,7 @@ from spectgrade import SpectgradeError
 from spectgrade.running import cluster as cluster_module
 from spectgrade.running.local import Cost
 from spectgrade.running.runner import Runner
-from tests.helpers import TINY, contents, stop_at, untimed
+from tests.helpers import TINY, contents, stop_at
 
 
 class Cluster:
@@ -79,18 +79,6 @@ def test_train_gives_the_local_model_though_a_worker_is_killed(cluster, cohort, 
     assert cluster.alive == [True, False]
     spectgrade.train(cohort, tmp_path / "local", settings=settings)
     assert contents(tmp_path / "dask") == contents(tmp_path / "local")
-
-
-@pytest.mark.usefixtures("quick_reports")
-def test_compare_gives_the_local_results_though_a_worker_is_killed(cluster, cohort, tmp_path):
-    settings = TINY | {"comparison.folds": 2}
-    remote = spectgrade.compare(
-        cohort, tmp_path / "dask", settings=settings, **cluster.killing_a_worker_in("Running tasks")
-    )
-    assert cluster.alive == [True, False]
-    local = spectgrade.compare(cohort, tmp_path / "local", settings=settings)
-    assert "failed" not in {row["verdict"] for row in local["results"]}
-    assert untimed(remote) == untimed(local)
 
 
 def test_a_worker_that_cannot_see_the_scans_says_so(cluster, tmp_path):

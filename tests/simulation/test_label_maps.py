@@ -4,7 +4,7 @@ import pytest
 
 import spectgrade
 from spectgrade import SpectgradeError
-from spectgrade.alignment.record import striatal_distance_mm
+from spectgrade.alignment.pose import striatal_distance_mm
 from spectgrade.geometry.shapes import Ellipsoid, pose_matrix
 from spectgrade.simulation.anatomy import GRID_AFFINE, TISSUES, grid_axes, mean_head
 from spectgrade.simulation.disease import draw_patients

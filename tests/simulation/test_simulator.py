@@ -8,12 +8,10 @@ from scipy import ndimage
 import spectgrade
 from spectgrade.geometry.atlas import reference_region
 from spectgrade.geometry.mni import resample_to_mni
-from spectgrade.simulation.acquisition import acquire, scanner_grid
-from spectgrade.simulation.cameras import NAMED_CAMERAS
 from spectgrade.simulation.disease import draw_patients, published_mix
 from spectgrade.simulation.examination import examine
 from spectgrade.simulation.phantom import Phantom
-from spectgrade.simulation.reconstruction import reconstruct
+from spectgrade.simulation.scanner import NAMED_CAMERAS, acquire, reconstruct, scanner_grid
 from tests.helpers import fixed_binding_ratios, read_rows
 
 

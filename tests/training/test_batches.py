@@ -6,9 +6,8 @@ from scipy import ndimage
 from spectgrade.config import Augmentation
 from spectgrade.config_files import load_config
 from spectgrade.training.augmentation import _blur, augment
-from spectgrade.training.batches import REBALANCING
+from spectgrade.training.batches import REBALANCING, Samples
 from spectgrade.training.crop_batches import CropBatches
-from spectgrade.training.samples import Samples
 
 STILL = {"shift_mm": 0, "turn_degrees": 0, "stretch": 0, "blur_fwhm_mm": 0, "gain": 0, "noise": 0}
 RANKS = np.repeat([0, 1], [30, 6])

@@ -7,13 +7,10 @@ import torch
 import spectgrade
 from spectgrade.config import Training
 from spectgrade.config_files import load_config, parse_assignments
-from spectgrade.model.ensemble import log_probabilities, network_from, weights_of
-from spectgrade.model.grad_cam import grad_cam
-from spectgrade.networks.grader import Grader
-from spectgrade.training.fitting import fit_network
-from spectgrade.training.loop import Stage, run_stage
-from spectgrade.training.optimiser import AdamW
-from spectgrade.training.samples import Samples
+from spectgrade.networks.network import GradingNetwork
+from spectgrade.networks.torch_inference import TorchEnsemble, weights_of
+from spectgrade.training.batches import Samples
+from spectgrade.training.fitting import AdamW, Stage, _set_aside, fit_network, run_stage
 from tests.helpers import TINY, scans_of
 
 SMALL = {
@@ -50,20 +47,24 @@ def fit(choices, steps):
 )
 def test_methods_combine_and_learn(choices):
     network, _, samples = fit(choices, steps=100)
-    severity = [np.exp(log_probabilities([network], crop)) @ range(3) for crop in samples.crops]
+    severity = [
+        np.exp(TorchEnsemble([network]).log_probabilities(crop)) @ range(3)
+        for crop in samples.crops
+    ]
     assert np.corrcoef(severity, samples.ranks)[0, 1] > 0.85
 
 
 @pytest.mark.parametrize("backbone", ["compact", "published", "densenet", "resnet"])
 def test_every_backbone_trains_reloads_and_explains(backbone):
     network, config, samples = fit(f"network.backbone={backbone} training.batch_size=14", steps=1)
-    again, crop = network_from(weights_of(network), config, 3, CPU), samples.crops[0]
-    assert np.array_equal(log_probabilities([again], crop), log_probabilities([network], crop))
-    assert grad_cam([again], crop, samples.crops[-1]).shape == crop.shape
+    again, crop = TorchEnsemble.load(config, 3, [weights_of(network)], "cpu"), samples.crops[0]
+    expected = TorchEnsemble([network]).log_probabilities(crop)
+    assert np.array_equal(again.log_probabilities(crop), expected)
+    assert again.grad_cam(crop, samples.crops[-1]).shape == crop.shape
 
 
 def test_the_paper_preset_has_the_published_sizes():
-    network = Grader(load_config("paper"), 4)
+    network = GradingNetwork(load_config("paper"), 4)
     assert network.backbone(torch.ones(1, 91, 109, 91)).shape == (1, 50 * 4 * 5 * 4)
     assert network.hidden[0].out_features == 3 * 683
     assert network.head.logits.weight.shape[:2] == (3, 683)
@@ -103,3 +104,11 @@ def test_the_optimiser_takes_the_steps_of_torchs():
         ours.step(0.05)
         theirs.step()
     torch.testing.assert_close(layer.state_dict(), twin.state_dict())
+
+
+def test_early_stopping_validates_on_patients_that_training_never_sees():
+    ranks, patients = np.repeat([0, 1], 20), np.arange(40) // 2
+    samples = Samples(np.arange(40), ranks == 0, ranks, patients, 2)
+    kept, held = _set_aside(samples, np.random.default_rng(0))
+    assert sorted([*kept.crops, *held.crops]) == list(range(40))
+    assert not set(kept.patients) & set(held.patients)

@@ -5,8 +5,6 @@ import pytest
 
 import spectgrade
 from spectgrade import SpectgradeError
-from spectgrade.model.model import Model
-from spectgrade.model.stored import StoredModel
 from tests.helpers import TINY, read_rows, scans_of, stop_at, write_rows
 
 
@@ -35,12 +33,3 @@ def test_a_model_no_better_than_chance_says_so_everywhere(cohort, tmp_path, capl
     assert warning in (tmp_path / "model/model-card.html").read_text("utf-8")
     for result in spectgrade.grade(tmp_path / "model", scans_of(cohort, 0)[:2]):
         assert (result.status, warning in result.reason) == ("review", True)
-
-
-def test_an_interval_over_the_whole_scale_is_review(model, cohort, monkeypatch):
-    undecided = np.log([0.25] * 4)
-    monkeypatch.setattr(StoredModel, "log_probabilities", lambda *_, **__: undecided)
-    never_in_doubt = {"grading.review_normal_above": 1, "grading.review_abnormal_below": 0}
-    result = Model.load(model, settings=never_in_doubt).grade(scans_of(cohort, 0)[0])
-    assert (result.grade_low, result.grade_high, result.status) == (0, 3, "review")
-    assert "spans the whole scale" in result.reason

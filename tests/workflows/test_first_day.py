@@ -9,8 +9,8 @@ import pytest
 
 import spectgrade
 from spectgrade import Model
-from spectgrade.model.manifest import model_folder
-from spectgrade.reports.scan_report import ScanReport
+from spectgrade.model.folder import model_folder
+from spectgrade.results.rules import lower_side
 from tests.helpers import read_rows, scans_of, with_left_putamen_dimmed
 
 
@@ -24,7 +24,7 @@ def test_measure_gives_the_columns_of_grade_that_apply(model, cohort, tmp_path):
     measured, graded = read_rows(scans / "measures.csv"), read_rows(tmp_path / "grades/grades.csv")
     assert [row["status"] for row in measured] == ["refused", "measured"]
     assert list(spectgrade.to_frame(results)) == list(measured[0])
-    for column in measured[1].keys() - {"status", "reason", "notes"}:
+    for column in measured[1].keys() - {"status", "reason", "flags", "notes"}:
         assert [row[column] for row in measured] == [row[column] for row in graded]
     page = (scans / "reports/good.html").read_text("utf-8")
     assert f"{results[1].sbr['putamen_left']:.2f}" in page
@@ -46,12 +46,12 @@ def test_a_folder_named_builtin_comes_first(model, tmp_path, monkeypatch):
     assert Model.load("builtin").fingerprint == Model.load(model).fingerprint
 
 
-@pytest.mark.parametrize("level", [0.65, 1.35])
-def test_builtin_judges_by_shape(cohort, level):
+@pytest.mark.parametrize("gain", [0.65, 1.35])
+def test_builtin_judges_by_shape(cohort, gain):
     model, moves = Model.load("builtin"), []
     for path in scans_of(cohort, 0)[:6]:
         scan = spectgrade.load_scan(path)
-        scaled = replace(scan, crop=1 + (scan.crop - 1) * np.float32(level))
+        scaled = replace(scan, crop=1 + (scan.crop - 1) * np.float32(gain))
         moves.append(model.grade(scaled).severity - model.grade(scan).severity)
     assert abs(np.median(moves)) < 0.15
 
@@ -66,4 +66,4 @@ def test_builtin_sees_a_lesion_in_either_side_of_the_real_scan(real_data):
         lesioned = spectgrade.load_scan(nib.Nifti1Image(dimmed, aligned.affine))
         result = model.grade(lesioned)
         assert result.severity > whole.severity + 0.3
-        assert ScanReport(result, lesioned, None).lower_side == side
+        assert lower_side(result, sides_known=True) == side

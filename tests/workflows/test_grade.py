@@ -5,15 +5,7 @@ import numpy as np
 import pytest
 
 import spectgrade
-from tests.helpers import (
-    Stop,
-    as_las,
-    read_rows,
-    save,
-    scans_of,
-    stop_at,
-    with_left_putamen_dimmed,
-)
+from tests.helpers import Stop, as_las, read_rows, save, scans_of, stop_at, with_left_putamen_dimmed
 
 
 @pytest.fixture(params=["simulated", "real"])

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import auc, roc_auc_score
 
 import spectgrade
-from spectgrade.evaluation.metrics_file import Metrics
+from spectgrade.evaluation.summary import Metrics
 from spectgrade.scale import Scale
 
 

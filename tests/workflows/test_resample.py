@@ -43,3 +43,11 @@ def test_training_leaves_synthetic_scans_out_even_if_the_table_hides_them(
     metrics = spectgrade.train(data, tmp_path / "model", settings=TINY)
     assert (metrics["n_scored"], metrics["n_synthetic"]) == (28, 20)
     assert "Synthetic scans are left out" in caplog.text
+
+
+def test_a_partner_is_mirrored_just_when_its_worse_side_is_the_other(cohort, balanced):
+    ratios = {one.scan: one.sbr for one in spectgrade.measure(cohort)}
+    for row in read_rows(balanced / "labels.csv"):
+        a, b = (ratios[row[parent]] for parent in ("parent_a", "parent_b"))
+        leans = [one["putamen_left"] - one["putamen_right"] for one in (a, b)]
+        assert (row["parent_b_mirrored"] == "true") == (leans[0] * leans[1] < 0)

@@ -14,11 +14,11 @@ import spectgrade
 from spectgrade import SpectgradeError
 from spectgrade.cli.app import app
 from spectgrade.cohort.joining import join_labels
-from spectgrade.cohort.labels import read_labels
-from spectgrade.cohort.votes import soft_targets
-from spectgrade.model.manifest import read_manifest
+from spectgrade.cohort.label import soft_targets
+from spectgrade.cohort.label_tables import read_labels
+from spectgrade.model.folder import read_manifest
 from spectgrade.scale import Scale
-from spectgrade.training.samples import Samples
+from spectgrade.training.batches import Samples
 from tests.helpers import TINY, read_rows, write_rows
 from tests.release.released_scans import SCANS
 
@@ -139,11 +139,13 @@ def test_train_adapt_and_evaluate_take_the_simulators_readers(tmp_path):
     assert list(metrics["per_reader"]) == ["reader 1", "reader 2", "reader 3"]
     assert metrics["agreement"]["kappa_among_readers"] > 0.8
     spectgrade.train(data, tmp_path / "hard", labels=medians, settings=TINY)
-    assert read_manifest(tmp_path / "soft").weights != read_manifest(tmp_path / "hard").weights
+    assert (
+        read_manifest(tmp_path / "soft", {}).weights != read_manifest(tmp_path / "hard", {}).weights
+    )
     places = []
     for name, labels in (("a", None), ("b", medians)):
         spectgrade.adapt("builtin", data, tmp_path / name, labels=labels)
-        places.append(read_manifest(tmp_path / name).profiles[0].thresholds.places)
+        places.append(read_manifest(tmp_path / name, {}).profiles[0].thresholds.cut_points)
     assert 0 < abs(np.subtract(*places)).max() < 2
     rule = {"grading.rule": "sensitivity"}
     (result,) = spectgrade.grade(tmp_path / "a", data / rows[0]["filename"], settings=rule)
@@ -152,7 +154,7 @@ def test_train_adapt_and_evaluate_take_the_simulators_readers(tmp_path):
 
 @pytest.mark.usefixtures("quick_reports")
 def test_the_operating_point_comes_from_the_models_own_scans(model, cohort):
-    stored = read_manifest(model).calibration.abnormal
+    stored = read_manifest(model, {}).calibration.abnormal
     assert len(stored) == 16
     for wanted, threshold in ((0.95, stored[0]), (0.7, stored[4])):
         settings = {"grading.rule": "sensitivity", "grading.sensitivity": wanted}

@@ -6,8 +6,8 @@ import pytest
 import spectgrade
 from spectgrade import SpectgradeError
 from spectgrade.model.calibration import Calibration
-from spectgrade.model.ensemble import log_probabilities
-from spectgrade.model.stored import StoredModel
+from spectgrade.model.model import Model
+from spectgrade.networks.torch_inference import TorchEnsemble
 from tests.helpers import TINY, Stop, read_rows, stop_at, write_rows
 
 
@@ -23,12 +23,14 @@ def test_the_model_orders_scans_that_it_never_saw(model, tmp_path):
 
 
 def test_each_fold_is_calibrated_on_the_others(model, cohort):
-    stored, scans = StoredModel(model, "cpu"), spectgrade.ScanDataset(cohort)
+    stored, scans = Model.load(model), spectgrade.ScanDataset(cohort)
     rows = read_rows(model / "evaluation/grades.csv")
     folds = np.array([int(row["fold"]) - 1 for row in read_rows(model / "evaluation/folds.csv")])
     log_q = np.array(
         [
-            log_probabilities([stored._networks[fold]], crop[0].numpy())
+            TorchEnsemble([stored.ensemble.in_torch.networks[fold]]).log_probabilities(
+                crop[0].numpy()
+            )
             for (crop, _), fold in zip(scans, folds, strict=True)
         ]
     )

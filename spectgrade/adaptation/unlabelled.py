@@ -1,0 +1,115 @@
+"""Adapting a model on unlabelled scans, which give the camera's gain as a mixture of the grades."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spectgrade.adaptation.labelled import WHAT_COUNTS_BUY, graded_with, share_in_review
+from spectgrade.cohort.findings import Finding, log_findings
+from spectgrade.cohort.labelled_folder import LabelledFolder
+from spectgrade.errors import SpectgradeError
+from spectgrade.measurement.cache import load_all
+from spectgrade.measurement.scan import Refusal, Request, Scan
+from spectgrade.model.manifest import AdaptationScores, AdaptationStep, Manifest
+from spectgrade.model.model import Model
+from spectgrade.model.site_profiles import SiteProfile, striatal_binding
+from spectgrade.readers.discovery import find_scans
+from spectgrade.results.result import ScanResult
+from spectgrade.storage.files import fingerprint
+from spectgrade.tasks import Progress
+
+LEAST_UNLABELLED = 20
+_LEAST_NORMAL_SHARE = 0.15
+_MOST_ROUNDS = 10
+_TOLERANCE = 0.005
+# More would add time, and hardly any precision.
+_MOST_SCANS = 80
+_FOLDS = 3
+
+
+def mixture_gain(model: Model, scans: Sequence[Scan]) -> tuple[float, float]:
+    """Estimate the camera's gain by EM. Return the gain and the fraction of normals."""
+    crops = [scan.crop for scan in scans[:: len(scans) // _MOST_SCANS + 1]]
+    bindings = [striatal_binding(crop, model.normal) for crop in crops]
+    gain, priors = None, np.array(model.manifest.calibration.class_priors)
+    for _ in range(_MOST_ROUNDS):
+        profile = model.manifest.general_profile.model_copy(update={"gain": gain})
+        calibration = model.manifest.calibration_for(profile)
+        log_q = np.array([model.log_probabilities(crop, gain) for crop in crops])
+        weights = calibration.probabilities(log_q) * priors / calibration.class_priors + 1e-12
+        weights /= weights.sum(axis=1, keepdims=True)
+        priors, last = weights.mean(axis=0), gain
+        gain = striatal_binding(model.normal, model.normal) / float(
+            np.average(bindings, weights=weights[:, 0])
+        )
+        if last and abs(gain / last - 1) < _TOLERANCE:
+            break
+    return gain or 1, float(priors[0])
+
+
+@dataclass(frozen=True)
+class UnlabelledAdaptation:
+    model: Model
+    scans: Sequence[Scan]
+    site: str
+
+    def run(self) -> tuple[SiteProfile, AdaptationStep]:
+        parent, scans = self.model.manifest, self.scans
+        advice = (
+            f"If they are all normal, put them in a subfolder named '{parent.scale[0]}'. "
+            f"{WHAT_COUNTS_BUY}"
+        )
+        if len(scans) < LEAST_UNLABELLED:
+            raise SpectgradeError(
+                f"The scans have no labels, and {len(scans)} usable ones are too few without: "
+                f"give {LEAST_UNLABELLED}. {advice}"
+            )
+        profile, normal_share = self._profile(scans)
+        if normal_share < _LEAST_NORMAL_SHARE:
+            raise SpectgradeError(
+                f"The scans have no labels, and only {normal_share:.0%} of them look normal, which "
+                f"is too few to find the camera's gain. {advice}"
+            )
+        step = AdaptationStep(
+            parent=parent.fingerprint,
+            site=self.site,
+            scale=parent.scale,
+            scans_per_grade=[0] * len(parent.scale),
+            unlabelled=len(scans),
+            simulated=any(scan.header.origin == "simulated" for scan in scans),
+            data_fingerprint=fingerprint([fingerprint(scan.crop.tobytes()) for scan in scans]),
+            fitted=profile.fitted,
+            before=AdaptationScores(review=share_in_review(list(map(self.model.grade, scans)))),
+            after=AdaptationScores(review=share_in_review(self._cross_validated())),
+        )
+        return profile, step
+
+    def _profile(self, scans: Sequence[Scan]) -> tuple[SiteProfile, float]:
+        gain, normal_share = mixture_gain(self.model, scans)
+        general = self.model.manifest.training_range
+        return SiteProfile.fit(self.site, scans, gain, general), normal_share
+
+    def _cross_validated(self) -> list[ScanResult]:
+        results = []
+        for fold in range(_FOLDS):
+            profile, _ = self._profile(
+                [one for at, one in enumerate(self.scans) if at % _FOLDS != fold]
+            )
+            results += graded_with(
+                self.model, profile, self.model.manifest, self.scans[fold::_FOLDS]
+            )
+        return results
+
+
+def load_unlabelled(
+    source: LabelledFolder, parent: Manifest, progress: Progress
+) -> tuple[list[Scan], int]:
+    """Load every scan in the folder, and count those that were refused."""
+    requests = [Request(file, source.convention) for file in find_scans([source.folder]).scans]
+    loaded = load_all(requests, parent.config.preprocessing, source.runner, progress)
+    refusals = [
+        Finding(one.name, "refused", one.reason) for one in loaded if isinstance(one, Refusal)
+    ]
+    log_findings(refusals)
+    return [scan for scan in loaded if isinstance(scan, Scan)], len(refusals)

@@ -1,0 +1,1 @@
+"""Running scans into a results folder."""

@@ -1,0 +1,73 @@
+"""--alignment and --nudges: the user's say in where each scan lies."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spectgrade.alignment.pose import AlignmentOptions
+from spectgrade.cohort.label import SCAN_HEADINGS
+from spectgrade.cohort.matching import ScanIndex
+from spectgrade.decimals import parse_number
+from spectgrade.errors import SpectgradeError
+from spectgrade.storage.files import StrPath
+from spectgrade.tables.columns import Record, read_table
+
+log = logging.getLogger(__name__)
+
+_SHIFTS = {f"shift_{axis}": (f"shift_{axis}", axis, f"{axis}_mm", f"d{axis}") for axis in "xyz"}
+_TURNS = {
+    f"turn_{axis}": (f"turn_{axis}", name, f"{name}_deg", f"{name}_degrees", f"r{axis}")
+    for axis, name in zip("xyz", ("pitch", "roll", "yaw"), strict=True)
+}
+_COLUMNS = _SHIFTS | _TURNS
+_LARGEST = 90
+
+
+@dataclass(frozen=True)
+class BatchAlignmentOptions:
+    as_given: bool = False
+    table: Path | None = None
+    nudges: Sequence[tuple[Record, tuple[float, ...]]] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, alignment: str, nudges: StrPath | None) -> "BatchAlignmentOptions":
+        if alignment not in ("auto", "as-given"):
+            raise SpectgradeError(f"--alignment must be auto or as-given; found '{alignment}'.")
+        if nudges is None:
+            return cls(alignment == "as-given")
+        table = Path(nudges)
+        records = read_table(table, {"scan": SCAN_HEADINGS}, _COLUMNS)
+        if records and not _COLUMNS.keys() & records[0].cells.keys():
+            raise SpectgradeError(
+                f"{table} needs some of the columns {', '.join(_COLUMNS)}, in mm and degrees."
+            )
+        return cls(alignment == "as-given", table, [(one, _nudge(one, table)) for one in records])
+
+    def for_scans(self, scans: Sequence[str]) -> dict[str, AlignmentOptions]:
+        index = ScanIndex(scans if self.nudges else ())
+        nudges: dict[str, tuple[float, ...]] = {}
+        for record, nudge in self.nudges:
+            match, place = index.match(record.cells["scan"]), f"{self.table}, row {record.row}"
+            if not match.scans:
+                log.warning("%s: no scan is named '%s'.", place, record.cells["scan"])
+            elif len(match.scans) > 1 or match.scans[0] in nudges:
+                raise SpectgradeError(
+                    f"{place}: '{record.cells['scan']}' fits several scans, or one that has a row "
+                    "already. Give each scan one row, by its path."
+                )
+            else:
+                nudges[match.scans[0]] = nudge if any(nudge) else ()
+        return {scan: AlignmentOptions(self.as_given, nudges.get(scan, ())) for scan in scans}
+
+
+def _nudge(record: Record, table: Path) -> tuple[float, ...]:
+    nudge = tuple(parse_number(record.get(column) or "0") for column in _COLUMNS)
+    for column, amount in zip(_COLUMNS, nudge, strict=True):
+        if math.isnan(amount) or abs(amount) > _LARGEST:
+            raise SpectgradeError(
+                f"{table}, row {record.row}: {column} must be a number from -{_LARGEST} to "
+                f"{_LARGEST}; found '{record.get(column)}'."
+            )
+    return nudge

@@ -1,0 +1,166 @@
+"""A data set's labels: from a table, from BIDS's tables, or from one subfolder per grade."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from spectgrade.cohort.label import (
+    DETAILS,
+    GRADE_HEADINGS,
+    READER_COLUMNS,
+    SCAN_HEADINGS,
+    SESSION_HEADINGS,
+    Label,
+    label_of,
+    reader_columns,
+    site_key,
+    with_column_votes,
+)
+from spectgrade.cohort.matching import session_key
+from spectgrade.errors import SpectgradeError
+from spectgrade.scale import Scale
+from spectgrade.tables.columns import MissingColumnsError, Record, Table, read_table
+
+_REQUIRED = {"scan": SCAN_HEADINGS, "grade": GRADE_HEADINGS}
+_TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
+
+_PARTICIPANTS = "participants.tsv"
+_SESSIONS = "sessions.tsv"
+_OWN_SESSIONS = "sub-*/sub-*_sessions.tsv"
+_BIDS_REQUIRED = {"participant or session": ("participant_id", *SESSION_HEADINGS, *SCAN_HEADINGS)}
+
+
+class NoLabelsError(SpectgradeError):
+    pass
+
+
+def find_table(data: Path) -> Path | None:
+    try:
+        files = {path.name.lower(): path for path in data.iterdir()}
+    except OSError as error:
+        raise SpectgradeError(
+            f"Cannot open {data} as a folder of scans: {error.strerror}."
+        ) from error
+    tables = [files[name] for name in _TABLE_NAMES if name in files]
+    if len(tables) > 1:
+        raise SpectgradeError(
+            f"{data} has both {tables[0].name} and {tables[1].name}. Choose one with --labels."
+        )
+    return next(iter(tables or bids_tables(data)), None)
+
+
+def read_labels(table: Table, scale: Scale) -> list[Label]:
+    """Read a label table. Any one table of a BIDS data set stands for them all."""
+    bids = tables_beside(table) if isinstance(table, Path) else []
+    labels = read_bids_labels(bids, scale)
+    if not any(label.needs_scan for label in labels):
+        labels = _labels_in(table, scale)
+    if not labels:
+        raise SpectgradeError(f"{table} has headings but no rows. Add a row for each scan.")
+    sites = {site_key(label.site): label.site for label in reversed(labels)}
+    readers = {label.reader.casefold(): label.reader for label in reversed(labels)}
+    return [
+        replace(label, site=sites[site_key(label.site)], reader=readers[label.reader.casefold()])
+        for label in labels
+    ]
+
+
+def _labels_in(table: Table, scale: Scale) -> list[Label]:
+    try:
+        records = read_table(table, _REQUIRED, DETAILS)
+    except MissingColumnsError:
+        records = _records_with_only_readers(table, scale)
+        if not records:
+            raise
+    columns = reader_columns(records, scale)
+    return [
+        with_column_votes(label_of(row, table.name, scale), row, columns, scale) for row in records
+    ]
+
+
+def _records_with_only_readers(table: Table, scale: Scale) -> list[Record]:
+    try:
+        records = read_table(
+            table, {"scan": SCAN_HEADINGS, "first reader": READER_COLUMNS}, DETAILS
+        )
+    except MissingColumnsError:
+        return []
+    return records if reader_columns(records, scale) else []
+
+
+def labels_from_folders(data: Path, scans: Sequence[str], scale: Scale) -> list[Label]:
+    labels = []
+    for scan in scans:
+        folder, slash, _ = scan.partition("/")
+        if slash:
+            rank = rank_of_folder(folder, scale)
+            labels.append(Label(scan, folder, rank, f"the folder {folder}"))
+    if all(label.rank is None for label in labels):
+        raise NoLabelsError(
+            f"{data} has no labels. Expected labels.csv (or .tsv, .xlsx), {_PARTICIPANTS}, or a "
+            f"subfolder for each grade of the --scale {scale}. Add one, or give --labels FILE."
+        )
+    return labels
+
+
+def rank_of_folder(folder: str, scale: Scale) -> int | None:
+    """Read a grade from a folder's name, such as `mild`, `1`, `grade1` or `1_mild`."""
+    if (rank := scale.rank_of_label(folder)) is not None:
+        return rank
+    parts = re.fullmatch(r"(?i)(?:grade|class|label)?[ _-]*(\d+)[ _.-]*(.*)", folder)
+    ranks = {scale.rank_of_label(part) for part in parts.groups() if part} if parts else set()
+    return ranks.pop() if len(ranks) == 1 else None
+
+
+def bids_tables(root: Path) -> list[Path]:
+    """List a BIDS data set's tables, the participants first."""
+    files = {path.name.lower(): path for path in root.glob("*")}
+    shared = [files[name] for name in (_PARTICIPANTS, _SESSIONS) if name in files]
+    return shared + sorted(root.glob(_OWN_SESSIONS))
+
+
+def tables_beside(table: Path) -> list[Path]:
+    """List all the tables of this one's BIDS data set, if that has sessions tables."""
+    if table.name.lower() not in (_PARTICIPANTS, _SESSIONS) and not table.match(_OWN_SESSIONS):
+        return []
+    tables = bids_tables(table.parents[1] if table.match(_OWN_SESSIONS) else table.parent)
+    has_sessions = any(one.name.lower() != _PARTICIPANTS for one in tables)
+    return tables if has_sessions and table in tables else []
+
+
+def read_bids_labels(tables: list[Path], scale: Scale) -> list[Label]:
+    """Read the labels. A session takes from its participant what no sessions table says."""
+    labels = [label for table in tables for label in _read_bids_table(table, scale)]
+    rows_about: dict[tuple[str, str], list[Label]] = {}
+    for label in labels:
+        rows_about.setdefault((label.scan, session_key(label.session)), []).append(label)
+    completed = []
+    for label in labels:
+        same = rows_about[label.scan, session_key(label.session)]
+        sources = [label, *same, *rows_about.get((label.scan, ""), [])]
+        graded = next((source for source in sources if source.needs_scan), label)
+        completed.append(
+            replace(
+                label,
+                text=graded.text,
+                rank=graded.rank,
+                place=graded.place,
+                age=next((source.age for source in sources if source.age), None),
+                site=next((source.site for source in sources if source.site), ""),
+                origin=next((source.origin for source in sources if source.origin), ""),
+            )
+        )
+    return completed
+
+
+def _read_bids_table(table: Path, scale: Scale) -> list[Label]:
+    owner = table.parent.name if table.match(_OWN_SESSIONS) else ""
+    labels = []
+    for record in read_table(table, _BIDS_REQUIRED, _REQUIRED | DETAILS):
+        label = replace(label_of(record, table.name, scale), needs_scan="grade" in record.cells)
+        if owner:
+            label = replace(label, scan=owner, patient=owner, named_by_id=False)
+        if owner or "scan" in record.cells:
+            labels.append(label)
+    return labels

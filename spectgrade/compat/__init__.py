@@ -1,0 +1,1 @@
+"""What earlier releases stored and measured. It is converted here, when it is opened."""

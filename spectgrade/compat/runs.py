@@ -1,0 +1,64 @@
+"""Going on with a run that an earlier release left unfinished, by that release's defaults."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spectgrade.config import Config, Preprocessing
+from spectgrade.config_files import load_config
+from spectgrade.storage.files import StrPath
+from spectgrade.storage.run_record import read_record
+
+_METHOD_OF_RELEASE = {"0.1.0": "fixed", "0.2.0": "following"}
+# Today's values in the presets `default` and `quick`, and what they were in release 0.1.0.
+_FORMAT_1_PRESETS: dict[tuple[str, str], dict[float, float]] = {
+    ("augmentation", "gain"): {0.2: 0.1},
+    ("training", "epochs"): {18: 40, 10: 20},
+    ("training", "min_steps"): {230: 300},
+}
+_LATER_KEYS = {"preprocessing": {"reference", "regions"}, "grading": {"sensitivity"}}
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    folder: Path
+    release: str
+    """Empty if the folder holds no such run. The methods then change nothing."""
+
+    @classmethod
+    def find(cls, out: StrPath, command: str, *, overwrite: bool) -> "EarlierRun":
+        record = None if overwrite else read_record(Path(out), command)
+        if record and not record.finished and record.version in _METHOD_OF_RELEASE:
+            return cls(Path(out), record.version)
+        return cls(Path(out), "")
+
+    @property
+    def drew_ellipsoids(self) -> bool:
+        return bool(self.release)
+
+    def with_its_method(self, config: Config) -> Config:
+        """Use the release's measurement method, unless the user chose another than the default."""
+        if not self.release or config.preprocessing.regions != Preprocessing().regions:
+            return config
+        regions = {"regions": _METHOD_OF_RELEASE[self.release]}
+        method = config.preprocessing.model_copy(update=regions)
+        return config.model_copy(update={"preprocessing": method})
+
+    def with_its_training(self, config: Config) -> Config:
+        """Use the release's method and presets. A value that the run has too was the user's."""
+        if self.release != "0.1.0":
+            return self.with_its_method(config)
+        path = self.folder / "config.toml"
+        stored = load_config(path).model_dump() if path.exists() else None
+        settings = config.model_dump()
+        settings["preprocessing"]["regions"] = "fixed"
+        for (section, key), earlier in _FORMAT_1_PRESETS.items():
+            value = settings[section][key]
+            if not stored or stored[section][key] != value:
+                settings[section][key] = earlier.get(value, value)
+        return Config.model_validate(settings)
+
+    def as_recorded(self, config: Config) -> dict[str, Any]:
+        """Give the settings as the release put them into its record of a call."""
+        unknown = _LATER_KEYS if self.release == "0.1.0" else None
+        return config.model_dump(mode="json", exclude=unknown)

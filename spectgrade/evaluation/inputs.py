@@ -1,0 +1,229 @@
+"""Grades and labels, from files or from memory, joined and scored."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors
+from spectgrade.cohort.joining import join_labels
+from spectgrade.cohort.label import Label
+from spectgrade.cohort.label_tables import read_labels
+from spectgrade.cohort.matching import ScanIndex
+from spectgrade.config import Preprocessing
+from spectgrade.errors import SpectgradeError, first_few
+from spectgrade.evaluation.predictions import Prediction, read_predictions, read_scores
+from spectgrade.evaluation.summary import Evaluation
+from spectgrade.measurement.pipeline import load, uptake_at
+from spectgrade.measurement.scan import Request, Scan
+from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.readers.sources import as_source
+from spectgrade.results.result import ScanResult, grade_columns, grade_count, grade_row
+from spectgrade.scale import Scale
+from spectgrade.storage.files import StrPath
+from spectgrade.tables.columns import MissingColumnsError, Table
+from spectgrade.tables.sheet import sheet_of_frame, sheet_of_rows
+from spectgrade.tasks import check_seed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Grader: TypeAlias = "StrPath | Iterable[ScanResult] | pd.DataFrame"
+Grades: TypeAlias = "_Grader | Sequence[_Grader] | Mapping[str, _Grader]"
+Labels: TypeAlias = "StrPath | Mapping[Any, Any] | pd.DataFrame | pd.Series[Any]"
+
+
+@dataclass(frozen=True)
+class ScoringInputs:
+    grades: dict[str, Table]
+    """By the graders' names."""
+    labels: Table
+    scale: Scale
+    results: Sequence[ScanResult] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, grades: Grades, labels: Labels, scale: str | Sequence[str] | None
+    ) -> "ScoringInputs":
+        """Gather the tables. The scale defaults to that of the model that gave the grades."""
+        sources = {name: _grades_table(one) for name, one in _named(grades).items()}
+        _, own_scale, results = next(iter(sources.values()))
+        tables = {name: table for name, (table, _, _) in sources.items()}
+        grade_scale = Scale.parse(scale if scale is not None else own_scale or None)
+        return cls(tables, _labels_table(labels), grade_scale, results)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [table for table in (*self.grades.values(), self.labels) if isinstance(table, Path)]
+
+    def score(
+        self,
+        costs: ArrayLike | None,
+        seed: int,
+        columns: Sequence[str] = (),
+        prevalence: float | None = None,
+    ) -> Evaluation:
+        check_seed(seed)
+        if prevalence is not None and not 0 < prevalence < 1:
+            raise SpectgradeError(
+                f"--prevalence must be between 0 and 1, such as 0.4; found {prevalence:g}."
+            )
+        cost_table = cost_matrix(costs, len(self.scale))
+        graders = self._graders(columns)
+        first = {row.scan: row for row in next(iter(graders.values()))}
+        known = read_labels(self.labels, self.scale)
+        joined, findings = join_labels(list(first), known, self.scale)
+        stop_on_errors(findings)
+        refused = {scan for scan, row in first.items() if row.grade is None}
+        left_out = [replace(one, status="skipped") for one in findings if one.scan not in refused]
+        scans = [scan for scan in joined if scan not in refused]
+        common, not_common = on_common_scans(graders, scans)
+        log_findings([*left_out, *not_common])
+        if not scans:
+            raise SpectgradeError(
+                f"No graded scan in {next(iter(self.grades.values()))} "
+                f"({first_few(list(first), 2)}) has a usable label in {self.labels} "
+                f"({first_few([label.scan for label in known], 2)}). "
+                "Name the scans alike in both: by relative path, file name or stem."
+            )
+        if len(not_common) == len(scans):
+            raise SpectgradeError(
+                f"No scan is common to {', '.join(graders)}. Name the scans alike in all tables."
+            )
+        reasons = {scan: first[scan].reason or "It was given no grade." for scan in sorted(refused)}
+        return Evaluation(
+            common,
+            [joined[row.scan] for row in next(iter(common.values()))],
+            self.scale,
+            refused=[Finding(scan, "refused", reason) for scan, reason in reasons.items()],
+            left_out=left_out,
+            not_common=not_common,
+            costs=cost_table,
+            seed=seed,
+            prevalence=prevalence,
+        )
+
+    def uptake_of(self, scan: str, label: Label) -> np.ndarray | None:
+        """Read a scan again, if it lies beside the label table, at its result's pose if known."""
+        if not isinstance(self.labels, Path):
+            return None
+        places = (self.labels.parent / name for name in (scan, label.scan))
+        path = next(filter(os.path.isfile, places), None)  # Path.is_file raises on overlong names.
+        if path is None:
+            return None
+        request = Request(as_source(path))
+        if pose := next((result.pose for result in self.results if result.scan == scan), None):
+            return uptake_at(np.array(pose), request, Preprocessing())
+        loaded = load(request, Preprocessing())
+        return loaded.uptake if isinstance(loaded, Scan) else None
+
+    def _graders(self, columns: Sequence[str]) -> dict[str, list[Prediction]]:
+        """Read every grader. A later table may have only a score column, and no grades."""
+        scores, sources = {}, []
+        for column in dict.fromkeys(columns):
+            for table in (*self.grades.values(), self.labels):
+                if (rows := read_scores(table, column)) is not None:
+                    scores[column.removeprefix("-")] = rows
+                    sources.append(table)
+                    break
+            else:
+                raise SpectgradeError(
+                    f"--score: no table has a column '{column.removeprefix('-')}' beside its scan "
+                    "column. It may be in a table of grades or in the labels."
+                )
+        graders: dict[str, list[Prediction]] = {}
+        for name, table in self.grades.items():
+            try:
+                graders[name] = read_predictions(table, self.scale)
+            except MissingColumnsError:
+                if not graders or table not in sources:
+                    raise
+        return graders | {
+            f"{name} (score)" if name in graders else name: rows for name, rows in scores.items()
+        }
+
+
+def _named(grades: Any) -> dict[str, Any]:
+    """Name the graders after their files, or after their folders where only those differ."""
+    if isinstance(grades, Mapping) and grades:
+        return {str(name): one for name, one in grades.items()}
+    several = isinstance(grades, list | tuple) and grades and not isinstance(grades[0], ScanResult)
+    listed = list(grades) if several else [grades]
+    paths = {
+        at: Path(one).absolute()
+        for at, one in enumerate(listed)
+        if isinstance(one, str | os.PathLike)
+    }
+    stems = Counter(path.stem for path in paths.values())
+    named = {}
+    for at, one in enumerate(listed):
+        name = f"grader {at + 1}" if several else "model"
+        if path := paths.get(at):
+            name = (
+                path.stem
+                if stems[path.stem] == 1 and path.stem != "grades"
+                else path.parent.name or path.stem
+            )
+        named[f"{name} ({at + 1})" if name in named else name] = one
+    return named
+
+
+def _grades_table(grades: Any) -> tuple[Table, Sequence[str], list[ScanResult]]:
+    if isinstance(grades, str | os.PathLike):
+        return Path(grades), (), []
+    if hasattr(grades, "columns"):
+        return sheet_of_frame("grades", grades), grades.attrs.get("scale", ()), []
+    results = list(grades) if isinstance(grades, Iterable) else [grades]
+    if not results or not all(isinstance(result, ScanResult) for result in results):
+        raise SpectgradeError("grades must be a table's path, one or more results, or a DataFrame.")
+    columns = grade_columns(grade_count(results))
+    rows = (map(grade_row(result).get, columns) for result in results)
+    return sheet_of_rows("grades", columns, rows), results[0].scale, results
+
+
+def _labels_table(labels: Any) -> Table:
+    if isinstance(labels, str | os.PathLike):
+        return Path(labels)
+    if hasattr(labels, "columns"):
+        return sheet_of_frame("labels", labels)
+    if hasattr(labels, "to_frame"):
+        return sheet_of_frame("labels", labels.rename_axis("scan").to_frame("grade"))
+    if isinstance(labels, Mapping):
+        return sheet_of_rows("labels", ("scan", "grade"), labels.items())
+    raise SpectgradeError(
+        "labels must be a table's path, a DataFrame, or a mapping from scans to grades; found "
+        f"{type(labels).__name__}."
+    )
+
+
+def on_common_scans(
+    graders: Mapping[str, Sequence[Prediction]], scans: Sequence[str]
+) -> tuple[dict[str, list[Prediction]], list[Finding]]:
+    """Keep the `scans` that every grader has, and report each that one of them lacks."""
+    (first, own), *others = graders.items()
+    rows = {first: {row.scan: row for row in own}}
+    index = ScanIndex(list(rows[first]) if others else [])
+    for name, predictions in others:
+        rows[name] = {}
+        for row in predictions:
+            match = index.match(row.scan)
+            if len(match.scans) > 1 or rows[name].keys() & match.scans:
+                raise SpectgradeError(
+                    f"{name}: '{row.scan}' fits several scans of {first}, or one that has a row "
+                    "already. Name the scans alike in all the tables."
+                )
+            if match.scans and (row.grade is not None or row.score is not None):
+                rows[name][match.scans[0]] = row
+    lacking = {scan: [name for name in rows if scan not in rows[name]] for scan in scans}
+    findings = [
+        Finding(scan, "skipped", f"It has no result from {', '.join(names)}.")
+        for scan, names in lacking.items()
+        if names
+    ]
+    common = [scan for scan in scans if not lacking[scan]]
+    return {name: [own[scan] for scan in common] for name, own in rows.items()}, findings

@@ -1,0 +1,258 @@
+"""Why a scan is refused or marked for review: a code with its figures, and the sentence for it.
+
+A code's name is stored in results and listed in docs/flags.md, so it never changes.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, unique
+from typing import Any
+
+from spectgrade.errors import SpectgradeError
+
+_EXPORT_COUNTS = "Export the unprocessed counts."
+_EXPORT_HEAD = "Reconstruct or export the whole head."
+_CHECK_TRACER = "Check that this is a DaTscan."
+
+
+@unique
+class Code(Enum):
+    """Call one with the figures that its sentence needs, and it gives a `Flag`."""
+
+    # The file
+    CANNOT_OPEN = "It cannot be opened: {cause}. Check the path and its permissions."
+    NOT_A_FILE = "This is not an ordinary file. Give the scan's own file."
+    LINK_LOOP = "This link makes a loop."
+    EMPTY_FILE = "The file is empty. Copy or export it again."
+    FILE_TOO_LARGE = (
+        "The file has {gib:.1f} GiB, and the limit is {limit} GiB. Export the reconstruction alone."
+    )
+    UNKNOWN_FORMAT = (
+        "This is not a NIfTI, Analyze or DICOM file. Export or convert it as one of those."
+    )
+    OTHER_FORMAT = "This format is not read. Unpack it, or convert it to NIfTI."
+    INTERFILE = (
+        "This is Interfile, which is not read. Export the scan as DICOM, or convert it to NIfTI "
+        "(with XMedCon, for example) and check its sides."
+    )
+    BIDS_MRI = "BIDS files this as an MRI."
+    NOT_ONE_VOLUME = (
+        "Expected one 3D volume, found an image of {size}. Export the reconstructed volume."
+    )
+    TOO_MANY_VOXELS = (
+        "The image has {size} voxels, and the limit is {limit:,}. Export fewer voxels."
+    )
+    NOT_REAL_NUMBERS = "The voxels are colours or complex numbers. Export the counts."
+    INVALID_GEOMETRY = "The header's voxel size or orientation is invalid. Export the scan again."
+    SIDES_UNKNOWN = (
+        "Left and right may be swapped: {cause}. Check the sides, or state --convention "
+        "radiological (stored right to left) or neurological."
+    )
+
+    # NIfTI and Analyze
+    DAMAGED_FILE = (
+        "The file is damaged, cut short, or not what its extension says. Export it again."
+    )
+    HALF_A_PAIR = "Half of a .hdr and .img pair is missing. Put both in one folder."
+    NO_VOXEL_OFFSET = (
+        "The header has extensions but does not say where the voxels begin (vox_offset). "
+        "Convert the scan again."
+    )
+    INVALID_QFORM = "The header's orientation (qform) is invalid. Convert the scan again."
+    DAMAGED_MAT = (
+        "No SPM geometry can be read from {name}, which lies beside the scan. Restore it, or "
+        "rename it if it is not SPM's."
+    )
+
+    # DICOM
+    NOT_DICOM = "The file is empty, damaged or not DICOM. Export it again."
+    DAMAGED_DICOM = "The DICOM file is damaged or cut short. Export it again."
+    DAMAGED_HEADER = "The DICOM header is damaged. Export the scan again."
+    NO_IMAGE = "The DICOM file is cut short or holds no image. Export the scan again."
+    NOT_SPECT = "This is {found}, not a SPECT volume. Export the reconstruction (RECON TOMO)."
+    NOT_A_NUMBER = "The header's {keyword} is not a number. Export the scan again."
+    NO_GEOMETRY = (
+        "The header lacks {keyword}, so the scan's geometry and sides are unknown. Export it "
+        "again from the workstation, with its geometry."
+    )
+    INVALID_PLANE = "The header's orientation or pixel spacing is invalid. Export it again."
+    INVALID_SLICE_VECTOR = "The SliceVector does not list each slice once. Export one whole volume."
+    SLICES_DIFFER = "The slices differ in size or direction. Export one transaxial series."
+    SLICES_REPEATED = (
+        "A slice position is repeated with different pixels, so the series holds more than one "
+        "volume. Export one reconstruction, of one time frame."
+    )
+    ONE_SLICE = "The files are copies of one slice. Export the whole series."
+    SLICES_MISSING = "Slices are missing or unevenly spaced. Export the whole series."
+    SEVERAL_SERIES = "The data sets are of several series. Give one series at a time."
+    SEVERAL_VOLUMES = "The data sets hold several volumes. Give one at a time."
+    NO_PIXELS = "The data set has no pixels. Read it without stop_before_pixels."
+    UNDECODABLE = (
+        "The pixels are compressed ({compression}) and cannot be decoded. Export the scan again, "
+        "uncompressed."
+    )
+    LOSSY_COMPRESSION = (
+        "The image has been through lossy compression, which alters its counts. Export the "
+        "original, uncompressed or lossless."
+    )
+
+    # The examination
+    OTHER_BODY_PART = (
+        "The header says that this is a scan of the {part}, not of the head. Export the brain "
+        "scan, or correct BodyPartExamined if it is wrong."
+    )
+    PET_SCAN = (
+        "The header says that this is a PET scan with {tracer}, not an I-123 SPECT. Export the "
+        "DaTscan, or correct the radionuclide if it is wrong."
+    )
+    PET_TRACER = "The header names {tracer}, a PET tracer. " + _CHECK_TRACER
+    STORED_AS_PET = "It is stored as PET, and the header does not say I-123. " + _CHECK_TRACER
+    ENERGY_WINDOW = (
+        "The energy window, {low:.0f}-{high:.0f} keV, misses I-123's 159 keV. " + _CHECK_TRACER
+    )
+
+    # Intensities
+    CONSTANT_IMAGE = "The image is empty or constant. Check the reconstruction and the export."
+    NO_TRUE_ZERO = (
+        "The values are centred on zero or below it, as after z-scoring or a subtracted offset, "
+        "and their true zero cannot be found. " + _EXPORT_COUNTS
+    )
+    NO_BACKGROUND = "The brain's background is not above zero. " + _EXPORT_COUNTS
+    HOT_VOXELS = "Many single voxels are far hotter than their neighbours. " + _EXPORT_COUNTS
+    SATURATED = (
+        "The hottest voxels are saturated (clipped at one value, as by a display window), which "
+        "lowers the ratios. " + _EXPORT_COUNTS
+    )
+    WINDOW_FLOOR = (
+        "Much of the image has the value {value:.4g}. It was removed as an offset, but may be the "
+        "floor of a display window, which would raise the ratios. " + _EXPORT_COUNTS
+    )
+    GAMMA_CURVE = (
+        "The grey levels are unevenly spaced, as after a gamma curve, which distorts the ratios. "
+        + _EXPORT_COUNTS
+    )
+    THRESHOLDED = (
+        "The image is thresholded: values under {value:.0%} of the highest were set to zero, or an "
+        "offset was added inside a mask. Either distorts the ratios. " + _EXPORT_COUNTS
+    )
+    BRIGHT_AIR = (
+        "Even the darkest air around the head has {value:.0%} of the brain's uptake, as after an "
+        "added offset or a gamma curve, which lowers the ratios. " + _EXPORT_COUNTS
+    )
+    NO_DARK_VOXELS = (
+        "Even the darkest voxels have {value:.0%} of the brain's uptake, as after an added offset "
+        "or a gamma curve, which lowers the ratios. " + _EXPORT_COUNTS
+    )
+    NEGATIVE_AIR = (
+        "The air around the head has {value:.0%} of the brain's uptake, as after a subtracted "
+        "offset, which raises the ratios. " + _EXPORT_COUNTS
+    )
+
+    # Alignment and coverage
+    FIELD_OF_VIEW = (
+        "The image spans {extent[0]:.0f}×{extent[1]:.0f}×{extent[2]:.0f} mm in voxels of "
+        "{voxel[0]:.3g}×{voxel[1]:.3g}×{voxel[2]:.3g} mm, which cannot show a whole head. Export "
+        "all of it, and check the voxel size."
+    )
+    NO_HEAD = "There is no head in the image. Check that this is the brain's volume."
+    POOR_HEAD_FIT = (
+        "The image matches a DaTscan head poorly (fit {value:.0%}), so alignment may have failed. "
+        "Check the organ, the tracer, the orientation and the reconstruction."
+    )
+    HEAD_SIZE = (
+        "The head measures {value:.0%} of an adult's along one axis. Check the voxel size in the "
+        "header."
+    )
+    HEAD_TURNED = "The head is turned by {value:.0f}°. Check the orientation in the header."
+    TURNED_OVER = (
+        "The volume was stored upside down, and has been turned over. Left and right may be "
+        "swapped: check the sides against the original DICOM, or grade that instead."
+    )
+    WAY_UP_IN_DOUBT = (
+        "Too little of the head shows which way is up, so it was left as stored. Check that the "
+        "vertex is at the top, and the sides against the original DICOM."
+    )
+    STRIATUM_DISPLACED = (
+        "The striatum was found {value:.0f} mm from where the head suggests. Check the alignment."
+    )
+    NOT_IN_MNI = (
+        "The scan does not lie in MNI space, which --alignment as-given takes for granted. "
+        "Use --alignment auto."
+    )
+    OFF_GIVEN_PLACE = (
+        "The striatum seems to lie {value:.0f} mm from where the file's MNI space has it. "
+        "Nudge it, or use --alignment auto."
+    )
+    TOP_CUT_OFF = (  # The flag that the alignment would otherwise get comes after it.
+        "The image is cut off: it lacks the top of the head, and what is left cannot be aligned. "
+        f"{_EXPORT_HEAD} If it is whole:"
+    )
+    STRIATUM_CUT_OFF = (
+        "The image is cut off: only {value:.0%} of the striatum has data. " + _EXPORT_HEAD
+    )
+    REFERENCE_CUT_OFF = (
+        "The image is cut off or masked: only {value:.0%} of the reference region has data, which "
+        "biases the ratios. " + _EXPORT_HEAD
+    )
+    FAINT_STRIATUM = (
+        "The striatum hardly stands out ({value:.0%} of the brain's peak elsewhere). That is "
+        "extreme loss, another tracer, or a wrong orientation: check which."
+    )
+
+    # The model
+    BORDERLINE = "Normal or abnormal is in doubt (abnormal: {value:.0%}). Read the scan by eye."
+    WIDE_INTERVAL = "The interval spans the whole scale. Read the scan by eye."
+    OUT_OF_DISTRIBUTION = (
+        "The scan is unlike the training scans: {differences}. Check it, and adapt the model to "
+        "this camera and protocol."
+    )
+    BEYOND_THE_MODEL = "The scan's values are beyond what the model can take. Check the export."
+    CHANCE_MODEL = (
+        "This model did no better than chance on its own training scans, so do not use its "
+        "grades. Check that the labels belong to the scans, and train on more of them."
+    )
+
+    # The run
+    OUT_OF_MEMORY = "The image does not fit in memory. Free some, or export a coarser matrix."
+    NO_MEMORY_FOR_HEADER = (
+        "There is too little memory to read the DICOM header. Free some, and try again."
+    )
+    OTHER_ERROR = "{message}"
+    INTERNAL_ERROR = (
+        "spectgrade failed on this scan ({kind}: {message:.200}). Export it in another format, "
+        "and report this as a fault."
+    )
+    EARLIER_RELEASE = "An earlier release gave this result, with a reason but no code."
+
+    def __call__(self, **figures: Any) -> "Flag":
+        return Flag(self, figures)
+
+    @property
+    def key(self) -> str:
+        """The code as results have it, such as "turned_over"."""
+        return self.name.lower()
+
+
+@dataclass(frozen=True)
+class Flag:
+    code: Code
+    figures: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        return self.code.value.format(**self.figures)
+
+
+class ScanError(SpectgradeError):
+    """One scan cannot be used. A batch records its flags and goes on."""
+
+    def __init__(self, *flags: Flag) -> None:
+        super().__init__(*flags)
+        self.flags = flags
+
+    def __str__(self) -> str:
+        return reason_for(self.flags)
+
+
+def reason_for(flags: Iterable[Flag]) -> str:
+    """Put flags into words, one sentence after another."""
+    return " ".join(map(str, flags))

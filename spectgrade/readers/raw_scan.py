@@ -1,0 +1,41 @@
+"""What a reader returns: the voxels, and all else that the file says."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from spectgrade.flags import Flag
+from spectgrade.geometry.volume import Volume
+
+Origin = Literal["acquired", "simulated", "synthetic"]
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who, when and which camera. What the file does not state is empty."""
+
+    patient_id: str = ""
+    study_uid: str = ""
+    series_uid: str = ""
+    date: str = ""
+    """Of the study, as YYYY-MM-DD."""
+    camera: str = ""
+    reconstruction: str = ""
+
+
+@dataclass(frozen=True)
+class Header:
+    identity: Identity = field(default_factory=Identity)
+    origin: Origin = "acquired"
+    sides_known: bool = True
+    age: float | None = None
+    patient_name: str = field(default="", repr=False)
+    """Like the next, kept out of the identity, which goes into every result."""
+    accession_number: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class RawScan:
+    volume: Volume
+    header: Header = field(default_factory=Header)
+    flags: tuple[Flag, ...] = ()
+    """Reasons for a person to look at the result."""

@@ -1,0 +1,1 @@
+"""The figures and pages about a model or a grader."""

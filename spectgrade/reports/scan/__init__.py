@@ -1,0 +1,1 @@
+"""The pages about scans: the report, the worklist and a patient's follow-up."""

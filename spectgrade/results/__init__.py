@@ -1,0 +1,1 @@
+"""A scan's result, and the rules that say what it shows."""

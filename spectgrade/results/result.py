@@ -1,0 +1,201 @@
+"""The result for one scan, and its row in grades.csv."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from spectgrade.flags import Code, Flag, reason_for
+from spectgrade.geometry.atlas import SIDES, striatal_regions
+from spectgrade.measurement.ratios import OTHER_SBR_NAMES, RATIO_NAMES, derived_ratios
+from spectgrade.measurement.scan import Refusal, Scan
+from spectgrade.readers.raw_scan import Identity
+from spectgrade.storage.files import fingerprint
+from spectgrade.tables.writing import write_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TEXT_COLUMNS = [
+    *("scan", "status", "grade_name", "alignment", "reason", "flags", "notes"),
+    *("model", "trained_on", "site", "training_mix"),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanResult:
+    """One row of grades.csv or measures.csv. A refused scan has only a reason.
+
+    `probabilities` holds `p_0`, `p_1`, ...; `sbr` and `z` have keys like "putamen_left"; and
+    `ratios` has keys like "putamen_to_caudate_left", "asymmetry_putamen" and
+    "southampton_sbr_left". `flags` holds the codes, such as "turned_over", that `reason` words.
+
+    Three attributes have no column: the model's `scale`, and the `identity` and `pose` of `Scan`.
+
+    >>> (result,) = spectgrade.grade("model", "patient.dcm")
+    >>> result.grade_low <= result.grade <= result.grade_high
+    True
+    """
+
+    scan: str
+    status: Literal["graded", "measured", "review", "refused"]
+    grade: int | None = None
+    grade_name: str | None = None
+    probabilities: list[float] = field(default_factory=list)
+    p_abnormal: float | None = None
+    severity: float | None = None
+    grade_low: int | None = None
+    grade_high: int | None = None
+    sbr: dict[str, float] = field(default_factory=dict)
+    ratios: dict[str, float] = field(default_factory=dict)
+    z: dict[str, float] = field(default_factory=dict)
+    age: float | None = None
+    alignment: Literal["as given", "automatic"] | None = None
+    reason: str = ""
+    flags: tuple[str, ...] = ()
+    notes: str = ""
+    model: str
+    trained_on: str
+    site: str = ""
+    training_mix: list[float] = field(default_factory=list)
+    scale: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    identity: Identity = field(default_factory=Identity, repr=False, compare=False)
+    pose: list[list[float]] | None = field(default=None, repr=False, compare=False)
+
+
+def measured_result(scan: Scan | Refusal) -> ScanResult:
+    """Give the part of a result that needs no model."""
+    result = ScanResult(
+        scan=scan.name, status="refused", model="", trained_on="", identity=scan.identity
+    )
+    if isinstance(scan, Scan):
+        result = replace(
+            result,
+            status="review" if scan.flags else "measured",
+            sbr=scan.sbr,
+            ratios=derived_ratios(scan.sbr) | scan.other_sbr,
+            age=scan.age,
+            alignment="automatic" if scan.moved else "as given",
+            notes=" ".join(scan.notes),
+            pose=scan.pose.tolist(),
+        )
+    return with_flags(result, scan.flags)
+
+
+def with_flags(result: ScanResult, flags: Sequence[Flag]) -> ScanResult:
+    """Set a result's codes and its reason, which always go together."""
+    return replace(result, flags=tuple(flag.code.key for flag in flags), reason=reason_for(flags))
+
+
+def has_flag(result: ScanResult, *codes: Code) -> bool:
+    return any(code.key in result.flags for code in codes)
+
+
+def grade_columns(n_grades: int) -> list[str]:
+    return [
+        *("scan", "status", "grade", "grade_name"),
+        *(f"p_{rank}" for rank in range(n_grades)),
+        *("p_abnormal", "severity", "grade_low", "grade_high"),
+        *(f"sbr_{region}" for region in striatal_regions()),
+        *RATIO_NAMES,
+        *(f"z_{name}" for name in [*striatal_regions(), *RATIO_NAMES] if name.endswith(SIDES)),
+        *("age", "alignment", "reason", "notes", "model", "trained_on"),
+        *OTHER_SBR_NAMES,
+        *("site", "training_mix", "flags"),
+    ]
+
+
+def measure_columns() -> list[str]:
+    return [
+        *("scan", "status"),
+        *(f"sbr_{region}" for region in striatal_regions()),
+        *RATIO_NAMES,
+        *("age", "alignment", "reason", "notes"),
+        *OTHER_SBR_NAMES,
+        "flags",
+    ]
+
+
+def grade_row(result: ScanResult) -> dict[str, Any]:
+    return {
+        **vars(result),
+        **{f"p_{rank}": p for rank, p in enumerate(result.probabilities)},
+        **{f"sbr_{region}": sbr for region, sbr in result.sbr.items()},
+        **result.ratios,
+        "flags": " ".join(result.flags),
+        "training_mix": " ".join(map(str, result.training_mix)),
+        **{f"z_{name}": z for name, z in result.z.items()},
+    }
+
+
+def write_grades(path: Path, results: Iterable[ScanResult], n_grades: int) -> None:
+    """Write the table of grades or, if there are none, of what was measured."""
+    write_csv(
+        path, grade_columns(n_grades) if n_grades else measure_columns(), map(grade_row, results)
+    )
+
+
+def result_from_json(stored: Mapping[str, Any]) -> ScanResult:
+    tuples = {name: tuple(stored.get(name, ())) for name in ("scale", "flags")}
+    return ScanResult(**{**stored, **tuples, "identity": Identity(**stored.get("identity", {}))})
+
+
+def grade_count(results: Sequence[ScanResult]) -> int:
+    return max((len(result.scale or result.probabilities) for result in results), default=0)
+
+
+def to_frame(results: ScanResult | Iterable[ScanResult]) -> "pd.DataFrame":
+    """Results as a pandas DataFrame with the columns of grades.csv, and NaN for an empty number.
+
+    >>> table = spectgrade.to_frame(spectgrade.grade("model", "patient.dcm"))
+    >>> table.loc[0, ["scan", "trained_on"]].tolist()
+    ['patient.dcm', 'simulated']
+    """
+    import pandas as pd  # Slow to import, and grading does not need it.
+
+    listed = [results] if isinstance(results, ScanResult) else list(results)
+    only_measured = bool(listed) and not any(result.model for result in listed)
+    columns = measure_columns() if only_measured else grade_columns(grade_count(listed))
+    frame = pd.DataFrame(map(grade_row, listed), columns=columns)
+    for column in frame.columns.difference(_TEXT_COLUMNS):
+        frame[column] = pd.to_numeric(frame[column])
+    if listed:
+        frame.attrs["scale"] = listed[0].scale  # For evaluate and plot_roc.
+    return frame
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a results folder keeps of a scan, to draw the pages that span several."""
+
+    result: ScanResult
+    thumbnail: str = ""
+    origin: str = ""
+    stem: str = ""
+    """What the names of its reports and other files start with."""
+    digest: str = ""
+    """A fingerprint of the scan's content."""
+    patient: str = ""
+    """Safe to show: the user's own name for them, or a code. Empty if unknown."""
+    site: str = ""
+    """As a table or --site states it, whether or not the model knows it."""
+    day: int | None = None
+    """The study's date, as an ordinal."""
+    sides_known: bool = True
+
+    @property
+    def key(self) -> str:
+        """What a reading is stored under: the same for as long as the scan is."""
+        return fingerprint([self.result.scan, self.digest])
+
+    @property
+    def page(self) -> str:
+        return f"reports/{self.stem}.html"
+
+    @property
+    def patient_page(self) -> str:
+        return patient_page(self.patient) if self.patient else ""
+
+
+def patient_page(patient: str) -> str:
+    return f"patients/{fingerprint(patient.casefold())}.html"

@@ -1,0 +1,187 @@
+"""Finding the named columns in a table."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
+
+from spectgrade.errors import SpectgradeError, first_few
+from spectgrade.tables.reading import read_sheets
+from spectgrade.tables.sheet import Row, Sheet, uncalculated_error
+
+log = logging.getLogger(__name__)
+
+Table = Path | Sheet
+"""A file, or a table in memory."""
+
+Columns = Mapping[str, Sequence[str]]
+"""Each field with the headings that it may have, the preferred one first. `a*` is a prefix."""
+
+_HEADER_SEARCH_ROWS = 50
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
+_UNIT = re.compile(r"\(.*\)|\[.*\]")
+
+
+class MissingColumnsError(SpectgradeError):
+    pass
+
+
+@dataclass(frozen=True)
+class Record:
+    row: int
+    """Counted from 1, as a spreadsheet shows it."""
+    cells: dict[str, str]
+    """By field name; other columns by their heading in lower case, letters and digits only."""
+    uncalculated: dict[str, SpectgradeError]
+    """For the cells that are only blank because nobody has calculated their formula."""
+
+    def get(self, field: str) -> str:
+        """Return the cell, or "" if it is absent or marks a missing value."""
+        if field in self.uncalculated:
+            raise self.uncalculated[field]
+        cell = self.cells.get(field, "")
+        return "" if cell.casefold() in _MISSING else cell
+
+
+def read_table(table: Table, required: Columns, optional: Columns) -> list[Record]:
+    """Read the rows under the first row that has a heading for every required field."""
+    sheet = _sheet_from_header(table, required)
+    if sheet.problem:
+        raise SpectgradeError(sheet.problem)
+    fields = {**required, **optional}
+    header, rows = _split_header(sheet, required, fields)
+    positions = _field_positions(table, header, rows, fields)
+    used = {positions[field] for field in fields if field in positions}
+    for number, addresses in sheet.uncalculated.items():
+        if number > sheet.rows[0].number and (needed := used & addresses.keys()):
+            raise uncalculated_error(table, addresses[min(needed)])
+    headers = [header, sheet.rows[0].cells]
+    return [
+        _record(sheet, header, row, positions) for row in rows if not _is_filler(row.cells, headers)
+    ]
+
+
+def _sheet_from_header(table: Table, required: Columns) -> Sheet:
+    widest: list[str] = []
+    found: list[Sheet] = []
+    for sheet in read_sheets(table) if isinstance(table, Path) else [table]:
+        for index, row in enumerate(sheet.rows[:_HEADER_SEARCH_ROWS]):
+            if all(_positions(row.cells, headings) for headings in required.values()):
+                # A table of one column is the same with every delimiter.
+                if all(sheet.rows[index:] != other.rows for other in found):
+                    found.append(replace(sheet, rows=sheet.rows[index:]))
+                break
+        if sheet.rows:
+            widest = max(widest, sheet.rows[0].cells, key=len)
+    if not found:
+        wanted = " and ".join(
+            f"a {field} column ({', '.join(headings[:4])}, ...)"
+            for field, headings in required.items()
+        )
+        raise MissingColumnsError(
+            f"{table} needs {wanted}; found the headings: "
+            f"{first_few([repr(cell[:40]) for cell in widest], 8) or 'none'}. "
+            "Add or rename the headings."
+        )
+    if len(found) > 1:
+        raise SpectgradeError(
+            f"{table} holds {len(found)} tables with such columns. Put all their rows on one "
+            "sheet, or hide the sheets that are not meant."
+        )
+    return found[0]
+
+
+def _split_header(sheet: Sheet, required: Columns, fields: Columns) -> tuple[list[str], list[Row]]:
+    """Split off the headings, which take several rows if a required one is merged down."""
+    (_, header), *rows = sheet.rows
+    anchors = [_positions(header, headings)[0] for headings in required.values()]
+    known = {heading_key(heading) for headings in fields.values() for heading in headings}
+    while rows and rows[0].number in sheet.continued:
+        if not any(_cell(rows[0], at) == header[at] for at in anchors):
+            break
+        pairs = zip_longest(header, rows.pop(0).cells, fillvalue="")
+        header = [
+            upper if at in anchors else _joined_heading(upper, lower, known)
+            for at, (upper, lower) in enumerate(pairs)
+        ]
+    return header, rows
+
+
+def _joined_heading(upper: str, lower: str, known: set[str]) -> str:
+    readings = (f"{upper} {lower}".strip(), lower, upper)
+    return next((reading for reading in readings if heading_key(reading) in known), lower or upper)
+
+
+def heading_key(heading: str) -> str:
+    """Reduce a heading, so that `Age (years)` equals `age`, and `Scan ID` equals `scan_id`."""
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading.casefold())
+
+
+def _positions(header: list[str], headings: Sequence[str]) -> list[int]:
+    keys = [heading_key(cell) for cell in header]
+
+    def fits(key: str, heading: str) -> bool:
+        return (
+            key.startswith(heading_key(heading))
+            if heading.endswith("*")
+            else key == heading_key(heading)
+        )
+
+    return [at for heading in headings for at, key in enumerate(keys) if fits(key, heading)]
+
+
+def _field_positions(
+    table: Table, header: list[str], rows: list[Row], fields: Columns
+) -> dict[str, int]:
+    positions = {heading_key(heading): at for at, heading in enumerate(header)}
+    for field, headings in fields.items():
+        if not (candidates := _positions(header, headings)):
+            continue
+        chosen, *others = candidates
+        positions[field] = chosen
+        for other in others:
+            if all(_cell(row, chosen) == _cell(row, other) for row in rows):
+                continue
+            if heading_key(header[other]) == heading_key(header[chosen]):
+                raise SpectgradeError(
+                    f"{table} has two columns for the {field} that differ, '{header[chosen]}' "
+                    f"and '{header[other]}'. Remove or rename one."
+                )
+            if field == "grade":
+                log.warning(
+                    "%s: grades are read from '%s', not '%s'.", table, header[chosen], header[other]
+                )
+    return positions
+
+
+def _is_filler(row: list[str], headers: list[list[str]]) -> bool:
+    """Whether a row is a repeated header, a comment, a code fence, units or a total."""
+    if all(cell.casefold() in _MISSING or _UNIT.fullmatch(cell) for cell in row):
+        return True
+    if row in headers or heading_key(row[0]) in ("total", "grandtotal"):
+        return True
+    return row[0].startswith(("#", "```")) and not any(row[1:])
+
+
+def _cell(row: Row, position: int) -> str:
+    return row.cells[position] if position < len(row.cells) else ""
+
+
+def _record(table: Sheet, header: list[str], row: Row, positions: dict[str, int]) -> Record:
+    if any(row.cells[len(header) :]):
+        raise SpectgradeError(
+            f"{table}, row {row.number}: expected {len(header)} cells, found {len(row.cells)}. "
+            "Put quotes around a cell that contains the separator."
+        )
+    addresses = table.uncalculated.get(row.number, {})
+    return Record(
+        row.number,
+        {field: _cell(row, at) for field, at in positions.items()},
+        {
+            field: uncalculated_error(table, addresses[at])
+            for field, at in positions.items()
+            if at in addresses
+        },
+    )

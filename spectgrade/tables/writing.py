@@ -1,0 +1,39 @@
+"""CSV files in which users' text stays text when a spreadsheet opens them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from spectgrade.storage.files import write_bytes
+
+# Text that already starts with apostrophes gets one more, which keeps the guard reversible.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    write_bytes(path, format_csv(columns, rows).encode(errors="backslashreplace"))
+
+
+def format_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+    cells = ([_cell(row.get(column)) for column in columns] for row in rows)
+    return "".join(map(_line, [columns, *cells]))
+
+
+def _line(cells: Sequence[object]) -> str:
+    text = io.StringIO()
+    # csv quotes the line breaks that are in its terminator, and a file name can hold either.
+    csv.writer(text, lineterminator="\r\n").writerow(cells)
+    return text.getvalue().removesuffix("\r\n") + "\n"
+
+
+def remove_guard(cell: str) -> str:
+    """Return the text as it was before `write_csv` guarded it."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and _FORMULA.match(value):
+        return f"'{value}"
+    return f"{value:.6g}" if isinstance(value, float) else value

@@ -1,0 +1,80 @@
+"""What `train` writes about a model: its out-of-fold evaluation and its card."""
+
+from dataclasses import asdict
+
+from spectgrade.cohort.cohort import Cohort
+from spectgrade.evaluation.predictions import Prediction
+from spectgrade.evaluation.summary import Evaluation, Metrics
+from spectgrade.measurement.pipeline import restore_uptake
+from spectgrade.model.folder import CARD_NAME
+from spectgrade.model.manifest import Manifest
+from spectgrade.ordinal.embeddings import BestViewPoint, ordinality, scorable
+from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.reports.evaluation.diagnostics import draw_cohort_saliency, draw_training
+from spectgrade.reports.evaluation.feature_space import draw_embeddings
+from spectgrade.reports.evaluation.files import EVALUATION_FILES, worst_errors, write_evaluation
+from spectgrade.reports.pages import write_page
+from spectgrade.results.result import ScanResult, write_grades
+from spectgrade.tables.writing import write_csv
+from spectgrade.training.cross_validation import CrossValidation
+
+_TABLES = ("grades.csv", "folds.csv", "findings.csv")
+REPORT_FILES = (CARD_NAME, *(f"evaluation/{name}" for name in (*EVALUATION_FILES, *_TABLES)))
+
+
+def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
+    cohort, folder = run.cohort, run.folder / "evaluation"
+    results = run.out_of_fold_results(manifest)
+    evaluation = Evaluation(
+        {"model": list(map(_prediction, results))},
+        cohort.labels,
+        cohort.scale,
+        refused=[finding for finding in cohort.findings if finding.status == "refused"],
+        left_out=[finding for finding in cohort.findings if finding.status == "skipped"],
+        costs=cost_matrix(run.config.grading.costs or None, len(cohort.scale)),
+        seed=run.config.training.seed,
+        out_of_fold=True,
+    )
+    scans = {scan.name: scan for scan in cohort.scans}
+    crop_mm = run.config.preprocessing.crop_mm
+    figures = {
+        "training": draw_training(run.curves()),
+        "saliency": draw_cohort_saliency(run.saliency_by_grade(), crop_mm, cohort.scale.names),
+    }
+    features, ranks = run.held_out_features()
+    features, ranks = features[scorable(ranks)], ranks[scorable(ranks)]
+    if len(set(ranks)) > 1:
+        points = BestViewPoint().fit_transform(features, ranks)
+        embedding = {"Best View Point": (points, ordinality(points, ranks))}
+        figures["latent"] = draw_embeddings(embedding, ranks, cohort.scale.names)
+    gallery = worst_errors(evaluation, lambda name, _: restore_uptake(scans[name]).uptake)
+    write_evaluation(folder, evaluation, gallery, figures)
+    write_grades(folder / "grades.csv", results, len(cohort.scale))
+    write_csv(folder / "folds.csv", ("scan", "grade", "patient", "fold"), _folds(cohort, run))
+    write_csv(folder / "findings.csv", ("scan", "status", "reason"), map(asdict, cohort.findings))
+    metrics = evaluation.metrics()
+    warnings = [finding.reason for finding in cohort.findings if not finding.scan]
+    write_page(
+        run.folder / CARD_NAME, "card.html", model=manifest, metrics=metrics, warnings=warnings
+    )
+    return metrics
+
+
+def _prediction(result: ScanResult) -> Prediction:
+    review = result.status == "review"
+    return Prediction(
+        result.scan,
+        result.grade,
+        result.probabilities,
+        review,
+        result.model,
+        result.trained_on,
+        age=result.age,
+    )
+
+
+def _folds(cohort: Cohort, run: CrossValidation) -> list[dict[str, object]]:
+    return [
+        {"scan": file.name, "grade": label.rank, "patient": label.patient, "fold": fold + 1}
+        for file, label, fold in zip(cohort.files, cohort.labels, run.fold_of, strict=True)
+    ]
