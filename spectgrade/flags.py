@@ -217,6 +217,7 @@ class Code(Enum):
     NO_MEMORY_FOR_HEADER = (
         "There is too little memory to read the DICOM header. Free some, and try again."
     )
+    FILE_CHANGED = "The file changed while it was read. Grade it again once it is whole."
     OTHER_ERROR = "{message}"
     INTERNAL_ERROR = (
         "spectgrade failed on this scan ({kind}: {message:.200}). Export it in another format, "
@@ -231,6 +232,17 @@ class Code(Enum):
     def key(self) -> str:
         """The code as results have it, such as "turned_over"."""
         return self.name.lower()
+
+
+MACHINE_FAULTS = (Code.OUT_OF_MEMORY, Code.NO_MEMORY_FOR_HEADER, Code.CANNOT_OPEN)
+"""Refusals that are no fault of the scan."""
+MAY_PASS = (
+    *MACHINE_FAULTS,
+    *(Code.FILE_CHANGED, Code.EMPTY_FILE, Code.UNKNOWN_FORMAT, Code.DAMAGED_FILE, Code.HALF_A_PAIR),
+    *(Code.NOT_DICOM, Code.DAMAGED_DICOM, Code.DAMAGED_HEADER, Code.NO_IMAGE, Code.UNDECODABLE),
+    *(Code.SLICES_MISSING, Code.OTHER_ERROR, Code.INTERNAL_ERROR, Code.EARLIER_RELEASE),
+)
+"""Those, and the refusals that a half-copied scan gets."""
 
 
 @dataclass(frozen=True)

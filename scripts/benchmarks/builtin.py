@@ -9,7 +9,7 @@ from scoring import show
 
 from spectgrade import Model, load_scan
 from spectgrade.config import Preprocessing
-from spectgrade.reports.scan.report import ScanReport
+from spectgrade.results.rules import lower_side
 from spectgrade.simulation.disease import published_mix
 
 GE_SCAN = DATA / "scans/ge_datscan_native.dcm"
@@ -40,7 +40,7 @@ def lesions_in_the_real_scan() -> None:
         voxels = volume.voxels - loss * (volume.voxels - background).clip(0)
         lesioned = workbench.measured(replace(volume, voxels=voxels), Preprocessing())
         result = model.grade(lesioned)
-        side = ScanReport(result, lesioned, None).lower_side
+        side = lower_side(result, sides_known=True)
         print(
             f"GE scan, {name} lesion: {result.status}, {result.grade_name} ({result.grade_low} to "
             f"{result.grade_high}), severity {result.severity:.2f}, side {side!r}"

@@ -1,99 +1,73 @@
-"""How soon the DICOM node answers, and whether its memory grows. NODE_SCANS sets how many."""
+"""How soon the node answers beside release 0.2.0, and what a scan costs in a full folder."""
 
 import os
-import queue
 import shutil
-import subprocess
-import sys
-import threading
-import time
 from collections import defaultdict
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+import loopback
 import numpy as np
-import psutil
-import pydicom
 import workbench
-from pynetdicom import AE, AllStoragePresentationContexts, evt
+from workbench import WORK
 
-from spectgrade.simulation.disease import draw_patients
-from spectgrade.simulation.examination import examine
-from spectgrade.simulation.scanner import NAMED_CAMERAS
+from spectgrade.batch.store import Seen, Store
+from spectgrade.readers.raw_scan import HeaderKeys
+from spectgrade.storage.database import Database
 
-sys.path.insert(0, str(Path(__file__).parents[2]))
-from tests.dicom_files import write_multiframe, write_slices
-
-SCANS = int(os.environ.get("NODE_SCANS", 500))
-OBJECTS = 3
-HOST = "127.0.0.1"
-AS_SLICES_EVERY = 5
-# So many at the start and at the end are sent alone, and timed. The others queue, as in a backlog.
-TIMED = 25
+SCANS = int(os.environ.get("NODE_SCANS", 20))
+APPENDS = 7
 
 
-def scans():
-    """Eight phantoms in turn, each time as a new patient."""
-    rng, folder = np.random.default_rng(15), workbench.WORK / "node-scan"
-    patients = draw_patients([2, 2, 2, 2], rng)
-    volumes = [examine(one, NAMED_CAMERAS[1], rng, native=True)[0] for one in patients]
-    for number in range(SCANS):
-        shutil.rmtree(folder, ignore_errors=True)
-        volume = volumes[number % len(volumes)]
-        header = {"PatientID": f"P{number}", "StudyInstanceUID": pydicom.uid.generate_uid()}
-        if number % AS_SLICES_EVERY == AS_SLICES_EVERY - 1:
-            write_slices(folder, volume, **header)
-        else:
-            write_multiframe(folder / "scan.dcm", volume, **header)
-        yield [pydicom.dcmread(path) for path in folder.iterdir()]
+def served(out: Path, code: Path | None = None) -> dict:
+    """Send one scan at a time, and wait for its objects."""
+    seconds = defaultdict(list)
+    with loopback.pacs() as (address, received), loopback.node(out, address, code) as (node, port):
+        cpu = sum(node.cpu_times()[:2])
+        for instances in loopback.scans(SCANS):
+            kind = "slices" if len(instances) > 1 else "multi-frame"
+            sent = loopback.send(port, instances)
+            arrivals = [received.get(timeout=120)[0] for _ in range(loopback.OBJECTS)]
+            seconds[kind].append(arrivals[-1] - sent)
+        figures = {f"seconds, {kind}": np.median(times) for kind, times in seconds.items()}
+        figures["CPU seconds a scan"] = (sum(node.cpu_times()[:2]) - cpu) / SCANS
+        figures["MB"] = node.memory_info().rss / 2**20
+    return {name: round(float(value), 2) for name, value in figures.items()}
 
 
-def send(port: int, instances: list[pydicom.Dataset]) -> float:
-    """When the last one was acknowledged."""
-    camera = AE("CAMERA")
-    camera.add_requested_context(instances[0].SOPClassUID, pydicom.uid.ExplicitVRLittleEndian)
-    association = camera.associate(HOST, port, ae_title="SPECTGRADE")
-    for instance in instances:
-        if association.send_c_store(instance).Status:
-            sys.exit("The node did not store a scan.")
-    arrived = time.perf_counter()
-    association.release()
-    return arrived
+def append_one(out: Path, number: int) -> float:
+    scan = sorted(workbench.test_cohort().glob("scans/*"))[number]
+    return workbench.timed("grade", "builtin", scan, "--out", out, "--reports", "--append")[
+        "seconds"
+    ]
+
+
+def filled(rows: int) -> Path:
+    """A results folder whose first row is repeated under other names and patients."""
+    shutil.rmtree(out := WORK / f"rows-{rows}", ignore_errors=True)
+    append_one(out, 0)
+    (first,) = workbench.rows(out / "grades.csv")
+    with closing(Database(out, "grades")) as database, database.transaction():
+        store = Store(database, 4)
+        (one,) = store.find("name", first["scan"])
+        names = [f"copy-{number}" for number in range(1, rows)]
+        for name in names:
+            entry = replace(one.entry, result=replace(one.entry.result, scan=name), patient=name)
+            seen = Seen(name, name, name, keys=HeaderKeys(series=name))
+            store.save(replace(one, name=name, stem=name, entry=entry, seen=seen), None)
+        store.note_written([f"{part}/{name}" for name in names for part in "abcde"])
+    return out
 
 
 def main() -> None:
-    out, results, pacs = workbench.WORK / "node", queue.Queue(), AE("PACS")
-    shutil.rmtree(out, ignore_errors=True)
-    pacs.supported_contexts = AllStoragePresentationContexts
-    handlers = [(evt.EVT_C_STORE, lambda _: results.put(time.perf_counter()) or 0)]
-    server = pacs.start_server((HOST, 0), block=False, evt_handlers=handlers)
-    command = [sys.executable, "-m", "spectgrade", "serve", "builtin", "--out", str(out)]
-    command += ["--port", "0", "--allow", "CAMERA"]
-    command += ["--send", f"PACS@{HOST}:{server.server_address[1]}"]
-    start, node = time.perf_counter(), psutil.Popen(command, stderr=subprocess.PIPE, text=True)
-    seconds, megabytes, awaited = defaultdict(list), [], 0
-    try:
-        listening = next(line for line in node.stderr if line.startswith("Listening"))
-        print(f"listening after {time.perf_counter() - start:.1f} s", flush=True)
-        threading.Thread(target=node.stderr.read, daemon=True).start()
-        port = int(listening.split()[2].rpartition(":")[2])
-        for number, instances in enumerate(scans()):
-            arrived, awaited = send(port, instances), awaited + OBJECTS
-            first, last = number < TIMED, number >= SCANS - TIMED
-            backlog = 0 if first or number >= SCANS - TIMED - 1 else 2 * OBJECTS
-            while awaited > backlog:
-                back, awaited = results.get(timeout=120), awaited - 1
-            if first or last:
-                kind = "slices" if len(instances) > 1 else "multi-frame"
-                seconds[f"{'first' if first else 'last'} {TIMED}, {kind}"].append(back - arrived)
-            megabytes.append(node.memory_info().rss / 2**20)
-    finally:
-        node.terminate()
-        node.wait()
-        server.shutdown()
-    for kind, times in seconds.items():
-        print(f"{kind}: back in {np.median(times):.1f} s (median), {max(times):.1f} s at most")
-    tenths = ", ".join(f"{np.median(part):.0f}" for part in np.array_split(megabytes, 10))
-    print(f"memory in MB, by tenth of {SCANS} scans: {tenths}; at most {max(megabytes):.0f}")
+    for name, code in (("release", workbench.release_folder()), ("today", None)):
+        shutil.rmtree(out := WORK / "node", ignore_errors=True)
+        print(f"{name}, an empty folder:", served(out, code), flush=True)
+    folders = {rows: filled(rows) for rows in (10, 10_000)}
+    times = [[append_one(out, number + 1) for out in folders.values()] for number in range(APPENDS)]
+    for (rows, out), seconds in zip(folders.items(), np.median(times, axis=0), strict=True):
+        print(f"{rows} rows: --append takes {seconds:.2f} s; the node:", served(out), flush=True)
 
 
 if __name__ == "__main__":

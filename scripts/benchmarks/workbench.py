@@ -92,8 +92,7 @@ def timed(*arguments: object) -> dict:
     return timed_python("-m", "spectgrade", *arguments)
 
 
-def released(*arguments: object) -> dict:
-    """Run a command of release 0.2.0."""
+def release_folder() -> Path:
     folder = WORK / "release"
     if not folder.exists():
         command, root = ["git", "archive", RELEASE], Path(__file__).parents[2]
@@ -101,7 +100,12 @@ def released(*arguments: object) -> dict:
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
         compileall.compile_dir(folder, quiet=1)  # As installing a wheel does.
-    return timed_python("-m", "spectgrade", *arguments, cwd=folder)
+    return folder
+
+
+def released(*arguments: object) -> dict:
+    """Run a command of release 0.2.0."""
+    return timed_python("-m", "spectgrade", *arguments, cwd=release_folder())
 
 
 @cache

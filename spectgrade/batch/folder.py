@@ -1,30 +1,37 @@
 """Grading or measuring into a folder, a scan at a time, so that an interruption loses none."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple, replace
-from itertools import count
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
-from spectgrade.alignment.pose import AlignmentOptions
-from spectgrade.batch.jobs import Job, ScanBatch
-from spectgrade.batch.ledger import Ledger, LedgerLine, ledger_name, read_lines
-from spectgrade.batch.work import Finished, ScanWork
-from spectgrade.cohort.findings import Finding
+from spectgrade.batch.continuation import describe_call, refuse_other_grader
+from spectgrade.batch.identity import identified, is_unfinished_copy
+from spectgrade.batch.jobs import Job, ScanBatch, nudged, stamp_of
+from spectgrade.batch.migration import EarlierResults
+from spectgrade.batch.overviews import write_index, write_stale_patient_pages, write_table
+from spectgrade.batch.scan_files import Finished
+from spectgrade.batch.store import Examination, Store
+from spectgrade.batch.work import ScanWork
 from spectgrade.errors import SpectgradeError
-from spectgrade.model.folder import read_stored_manifest
+from spectgrade.flags import Code
 from spectgrade.output_folder import OutputFolder
-from spectgrade.readers.discovery import ScanFile
-from spectgrade.reports.scan.worklist import write_patient_pages, write_worklist
-from spectgrade.results.result import Entry, ScanResult, grade_count, patient_page, write_grades
+from spectgrade.pacs.deliveries import Deliveries
+from spectgrade.results.result import ScanResult, may_lack_slices, may_pass, patient_page
+from spectgrade.results.version import dicom_files
 from spectgrade.running.runner import Runner
-from spectgrade.storage.files import StrPath, distinct_stems, fingerprint, write_bytes
+from spectgrade.storage.database import Database
+from spectgrade.storage.files import StrPath, write_bytes
 from spectgrade.storage.run_record import read_record
 from spectgrade.tables.writing import write_csv
 from spectgrade.tasks import Progress, silent
 
 log = logging.getLogger(__name__)
+
+# A commit waits for the disk, so results that come faster than this share one.
+_SECONDS_BETWEEN_COMMITS = 0.5
 
 
 def run_batch(
@@ -43,166 +50,260 @@ def run_batch(
             raise SpectgradeError(
                 "reports, save_aligned, pdf, dicom and append need an out folder."
             )
-        return [one.entry.result for one in work.on_all(batch.jobs, runner, progress)]
-    if work.outputs.dicom and not any(job.file.kind == "dicom" for job in batch.jobs):
+        nudges = batch.alignment.nudges_of([job.file.name for job in batch.jobs])
+        jobs = [nudged(job, nudges.get(job.file.name, ())) for job in batch.jobs]
+        return [one.examination.entry.result for one in work.on_all(jobs, runner, progress)]
+    if work.outputs.dicom and {job.file.kind for job in batch.jobs} == {"nifti"}:
         log.warning("No DICOM objects are written, since none of the scans is DICOM.")
-    if append and (record := read_record(Path(out), work.command)):
-        work = replace(work, outputs=work.outputs.joined_with(record.owned))
-    folder = ResultsFolder(out, work, overwrite=overwrite, append=append, inputs=batch.inputs)
-    with folder.output:
-        return folder.add(batch, runner, progress)
-
-
-class ResultsFolder:
-    def __init__(
-        self,
-        out: StrPath,
-        work: ScanWork,
-        *,
-        overwrite: bool = False,
-        append: bool = False,
-        inputs: Sequence[StrPath | None] = (),
-    ) -> None:
-        self._path, self._work, self._outputs = Path(out), work, work.outputs
-        self._table, self._ledger = f"{work.table}.csv", ledger_name(work.table)
-        self._scale = work.model.scale if work.model else ()
-        worklist = ["index.html"] if work.outputs.reports else []
-        self.owned = [self._table, "skipped.csv", self._ledger, *worklist, *work.outputs.folders]
-        inputs = [work.model.folder if work.model else None, *inputs]
-        self.output = OutputFolder(
-            out, work.command, self.owned, overwrite=overwrite, append=append, inputs=inputs
-        )
-
-    def add(self, batch: ScanBatch, runner: Runner, progress: Progress) -> list[ScanResult]:
-        """Give the batch's results, and work only on the scans that lack a current one."""
-        jobs = _named_apart(batch.jobs, self.earlier_lines() if self.output.appending else {})
-        self.output.begin(self._call(batch.jobs), self._files(jobs, bool(batch.skipped)))
-        ledger = Ledger(self._path / self._ledger, self._scale)
-        waiting = [job for job in jobs if not self._is_current(job, ledger)]
-        # Stamped before they are read, so that a file that is still growing counts as changed.
-        stamps = [job.stamp for job in waiting]
-        finished = self._work.on_all(waiting, runner, progress)
-        for one, job, stamp in zip(finished, waiting, stamps, strict=True):
-            self._write_files(one)
-            ledger.add(
-                LedgerLine(one.entry, job.place, stamp, self._options(job), self._work.grader)
-            )
-        current = {job.file.name: ledger.lines[job.file.name].entry for job in jobs}
-        others = [line.entry for name, line in ledger.lines.items() if name not in current]
-        self._write_overviews([*others, *current.values()], list(current.values()), batch.skipped)
-        self.output.finish()
-        return [replace(current[job.file.name].result, identity=job.file.identity) for job in jobs]
-
-    def earlier_lines(self) -> dict[str, LedgerLine]:
-        """Read what the folder holds, and refuse to add to the results of another grader."""
-        lines = read_lines(self._path / self._ledger, self._scale)
-        model = self._work.model.fingerprint if self._work.model else ""
-        for line in lines.values():
-            if line.entry.result.model != model or line.grader not in ("", self._work.grader):
-                raise SpectgradeError(
-                    f"{self._path} holds the results of another model ({line.entry.result.model}"
-                    ") or decision rule. Append with that one, or choose another --out."
-                )
-        return lines
-
-    def _call(self, jobs: Sequence[Job]) -> list[Any]:
-        """Describe the call. An unfinished run resumes only under the same description."""
-        model, outputs, described = self._work.model, self._outputs, None
-        if model and model.folder:
-            described = read_stored_manifest(model.folder)
-            grading = model.manifest.config.grading
-            unused = set() if grading.rule == "sensitivity" else {"sensitivity"}
-            described["config"]["grading"] = grading.model_dump(mode="json", exclude=unused)
-        stamps = [job.file.stamp() for job in jobs]
-        ages = {job.file.name: job.request.age for job in jobs if job.request.age}
-        call: list[Any] = [[described, stamps], ages, jobs[0].request.convention]
-        call += [outputs.reports, outputs.save_aligned, outputs.saliency, outputs.show_names]
-        # An option counts only where it is used, so a run from before it existed resumes too.
-        if outputs.pdf or outputs.dicom:
-            call.append(outputs.folders)
-        for job in jobs:
-            if job.request.alignment != AlignmentOptions() or (model and model.manifest.profiles):
-                call.append([job.file.name, astuple(job.request.alignment), job.request.site])
-        return call
-
-    def _files(self, jobs: Sequence[Job], any_skipped: bool) -> list[str]:
-        files = [self._table, self._ledger]
-        if any_skipped:
-            files.append("skipped.csv")
-        if self._outputs.reports:
-            files += ["index.html", *{patient_page(job.patient) for job in jobs if job.patient}]
-        return files + [name for job in jobs for name in self._outputs.files(job.stem)]
-
-    def _options(self, job: Job) -> str:
-        request = job.request
-        said = [request.convention, request.age, astuple(request.alignment), request.site]
-        return fingerprint([said, job.patient, job.date, astuple(self._outputs)])
-
-    def _is_current(self, job: Job, ledger: Ledger) -> bool:
-        """Whether the ledger's result still holds. If so, note where the scan lies now."""
-        if (line := ledger.lines.get(job.file.name)) is None:
-            return False
-        if not (line.options or self.output.appending):  # A resumed call is known to be the same.
-            entry = replace(line.entry, stem=job.stem, digest=job.file.digest())
-            line = replace(line, entry=entry, options=self._options(job))
-        if line.options != self._options(job) or not line.entry.digest:
-            return False
-        if (line.place, line.stamp) != (job.place, job.stamp):
-            if line.entry.digest != job.file.digest():
-                return False
-            ledger.add(replace(line, place=job.place, stamp=job.stamp))
-        return True
-
-    def _write_files(self, scan: Finished) -> None:
-        if self.output.appending:  # Or a scan that is now refused would keep its old volume.
-            for name in self._outputs.files(scan.entry.stem):
-                (self._path / name).unlink(missing_ok=True)
-        for name, content in scan.files.items():
-            write_bytes(self._path / name, content)
-        if scan.warning:
-            log.warning("%s", scan.warning)
-
-    def _write_overviews(
-        self, entries: list[Entry], current: list[Entry], skipped: Sequence[Finding]
-    ) -> None:
-        results = [entry.result for entry in entries]
-        write_grades(self._path / self._table, results, grade_count(results))
-        if skipped:
-            write_csv(self._path / "skipped.csv", ("scan", "reason"), map(asdict, skipped))
-        if self._outputs.reports:
-            manifest, pages = self._work.manifest, {entry.patient_page for entry in current} - {""}
-            write_worklist(self._path / "index.html", entries, manifest)
-            changed = [entry for entry in entries if entry.patient_page in pages]
-            write_patient_pages(self._path, changed, manifest, show_dates=self._outputs.show_names)
-
-
-def _named_apart(jobs: Sequence[Job], earlier: dict[str, LedgerLine]) -> list[Job]:
-    """Name each scan and its files. It keeps its names in the folder, and takes no other's."""
-    names_at = {line.place: name for name, line in earlier.items()}
-    taken = {names_at[job.place] for job in jobs if job.place in names_at} if earlier else set()
-    names = []
-    for job in jobs:
-        name = names_at.get(job.place) if earlier else job.file.name
-        if name is None:
-            name = next(
-                candidate
-                for candidate in _longer_names(job.file)
-                if candidate not in taken and _may_replace(job, earlier.get(candidate))
-            )
-            taken.add(name)
-        names.append(name)
-    stems = distinct_stems(names, {name: line.entry.stem for name, line in earlier.items()})
+    with closing(Database(Path(out), work.table)) as database:
+        options = {"overwrite": overwrite, "append": append, "wait": append}
+        folder = ResultsFolder(database, work, batch.inputs, **options)
+        with folder.output:
+            examinations = folder.add(batch, runner, progress)
     return [
-        replace(job.renamed(name), stem=stems[name]) for job, name in zip(jobs, names, strict=True)
+        replace(one.entry.result, identity=job.file.identity)
+        for one, job in zip(examinations, batch.jobs, strict=True)
     ]
 
 
-def _longer_names(file: ScanFile) -> Iterator[str]:
-    yield (name := file.name)
-    for folder in reversed(file.path.resolve().parts[1 : -len(Path(name).parts)]):
-        yield (name := f"{folder}/{name}")
-    yield from (f"{name} ({number})" for number in count(2))
+def _is_no_mere_part(job: Job, new: Examination) -> bool:
+    """Turn down the result of a known series that has lost slices, as while it is moved."""
+    if (
+        job.earlier
+        and new.seen.n_files < job.earlier.seen.n_files
+        and may_lack_slices(new.entry.result)
+    ):
+        log.warning("%s lacks slices now, so its earlier result stands.", new.name)
+        return False
+    return True
 
 
-def _may_replace(job: Job, line: LedgerLine | None) -> bool:
-    return line is None or not line.place or line.entry.digest == job.file.digest()
+class ResultsFolder:
+    """Enter its `output` to hold the folder, and then `add` a batch."""
+
+    def __init__(
+        self,
+        database: Database,
+        work: ScanWork,
+        inputs: Sequence[StrPath | None] = (),
+        *,
+        overwrite: bool = False,
+        append: bool = False,
+        wait: bool = False,
+    ) -> None:
+        self._path, self._overwrite = database.path.parent, overwrite
+        record = read_record(self._path, work.command)
+        if record and not overwrite and (append or not record.finished):
+            work = replace(work, outputs=work.outputs.joined_with(record.owned))
+        self._work, self._outputs = work, work.outputs
+        self._store = Store(database, len(work.scale))
+        self._deliveries = Deliveries(database)
+        self._overviews = [f"{work.table}.csv", *(["index.html"] if work.outputs.reports else [])]
+        self.output = OutputFolder(
+            self._path,
+            work.command,
+            [*self._overviews, "skipped.csv", database.path.name, *work.outputs.folders],
+            overwrite=overwrite,
+            append=append,
+            wait=wait,
+            inputs=[work.model.folder if work.model else None, *inputs],
+        )
+
+    def add(
+        self, batch: ScanBatch, runner: Runner, progress: Progress = silent
+    ) -> list[Examination]:
+        """Give the batch's examinations, and work only on those that lack a current result."""
+        jobs = self.begin(batch, by_name=False)
+        examinations = self.bring_up_to_date(jobs, runner, progress)
+        if batch.skipped:
+            write_csv(self._path / "skipped.csv", ("scan", "reason"), map(asdict, batch.skipped))
+        if self._store.is_empty:  # A scheduled job's first inbox may be, and it reads the headings.
+            write_table(self._path, self._store, self._work)
+        self.finish()
+        return examinations
+
+    def begin(self, batch: ScanBatch, *, by_name: bool) -> list[Job]:
+        """Identify the scans, and announce the files that may be written for them.
+
+        With `by_name`, the scans' names are known to be unique to their examinations.
+        """
+        store, output, work = self._store, self.output, self._work
+        if self._overwrite:
+            jobs = identified(batch, Store(Database.absent()), work.method, by_name)
+        else:
+            jobs = self._identified_among_earlier(batch, by_name)
+        files = [name for name in self._files(jobs, bool(batch.skipped)) if not store.owns(name)]
+        if self._overwrite and store.database.exists:
+            output.refuse_to_replace(files)
+            output.remove(store.files())
+            store.clear()
+            files = self._files(jobs, bool(batch.skipped))
+        output.begin(
+            describe_call(work, batch.jobs, jobs), files, spared=[store.database.path.name]
+        )
+        return jobs
+
+    def bring_up_to_date(
+        self,
+        jobs: Sequence[Job],
+        runner: Runner,
+        progress: Progress = silent,
+        accepts: Callable[[Job, Examination], bool] = _is_no_mere_part,
+        deliver: bool = False,
+    ) -> list[Examination]:
+        """Give the jobs' examinations, less any new one whose result is not accepted.
+
+        With `deliver` the results go to the outbox. So do those whose earlier ones went there.
+        """
+        waiting = [job for job in jobs if not self._is_current(job, deliver)]
+        current = self._note_sightings(jobs, {job.stem for job in waiting}, deliver)
+        unsaved: list[tuple[Job, Examination, bool]] = []
+
+        def commit() -> None:
+            with self._store.database.transaction():
+                self._store.set_fact("grader", self._work.names_of_grader)
+                for job, examination, was_lost in unsaved:
+                    current[job.stem] = self._store.save(examination, job.earlier)
+                    self._deliveries.post(job.stem, examination.version, deliver, again=was_lost)
+            unsaved.clear()
+
+        last_commit = 0.0
+        try:
+            for finished, job in zip(
+                self._work.on_all(waiting, runner, progress), waiting, strict=True
+            ):
+                one = self._unless_changed(finished, job)
+                if accepts(job, one.examination) and not _earlier_stands(job, one.examination):
+                    was_lost = self._has_lost_objects(job)
+                    self._write_files(one)
+                    unsaved.append((job, one.examination, was_lost))
+                if unsaved and time.monotonic() - last_commit > _SECONDS_BETWEEN_COMMITS:
+                    commit()
+                    last_commit = time.monotonic()
+        finally:
+            if unsaved:
+                commit()
+        examinations = [current[job.stem] for job in jobs if job.stem in current]
+        if examinations:
+            self._tidy_rows(jobs, examinations)
+        return examinations
+
+    def finish(self, *, with_index: bool = True) -> None:
+        if not self._store.is_empty:
+            write_table(self._path, self._store, self._work)
+        if self._outputs.reports:
+            write_stale_patient_pages(self._path, self._store, self._work)
+            if with_index:
+                write_index(self._path, self._store, self._work)
+        # The record is read and written for every scan of the node, so it has to stay short.
+        in_subfolders = {name for name in self.output.written() if "/" in name}
+        if self._store.database.exists:
+            self._store.note_written(sorted(in_subfolders))
+        self.output.finish(listed_elsewhere=in_subfolders)
+
+    def _identified_among_earlier(self, batch: ScanBatch, by_name: bool) -> list[Job]:
+        """Migrate an earlier release's folder, but only for a call that may add to it."""
+        store, work = self._store, self._work
+        earlier = EarlierResults(store, work)
+        if self.output.appending:
+            refuse_other_grader(self._path, earlier.grader, work)
+        elif earlier.needs_migration:
+            unplaced = identified(batch, store, work.method, by_name)
+            self.output.refuse_other_call(describe_call(work, batch.jobs, unplaced))
+        earlier.migrate()
+        return identified(batch, store, work.method, by_name)
+
+    def _files(self, jobs: Sequence[Job], any_skipped: bool) -> list[str]:
+        files = [*self._overviews, *(["skipped.csv"] if any_skipped else [])]
+        if self._outputs.reports:
+            files += {patient_page(job.patient) for job in jobs if job.patient}
+            files += self._store.stale_pages()
+        return files + [name for job in jobs for name in self._outputs.files(job.stem)]
+
+    def _is_current(self, job: Job, deliver: bool) -> bool:
+        """Whether a scan's stored result still holds, and its files are all there."""
+        if (earlier := job.earlier) is None or may_pass(earlier.entry.result):
+            return False
+        seen = earlier.seen
+        if not (seen.place or self.output.appending):  # From the journal of this very call.
+            return True
+        if seen.options != self._work.options(job) or (deliver and not earlier.version.objects):
+            return False
+        if seen.stamp != job.stamp and seen.digest != job.file.digest():
+            return False
+        absent = [] if earlier.entry.result.sbr else ["aligned"]
+        absent += [] if job.file.kind == "dicom" else ["dicom"]
+        files = (name for name in self._outputs.files(job.stem) if name.split("/")[0] not in absent)
+        return all((self._path / name).is_file() for name in files)
+
+    def _note_sightings(
+        self, jobs: Sequence[Job], waiting: set[str], deliver: bool
+    ) -> dict[str, Examination]:
+        """Store where the known scans lie now, and which are about to have their files replaced."""
+        known = {job.stem: job.earlier for job in jobs if job.earlier}
+        if not known:
+            return known
+        with self._store.database.transaction():
+            for job in jobs:
+                if not (earlier := job.earlier):
+                    continue
+                if job.stem in waiting:
+                    seen = replace(earlier.seen, options="")
+                else:
+                    digest, keys = earlier.seen.digest or job.file.digest(), job.file.keys
+                    seen = replace(earlier.seen, place=job.place, stamp=job.stamp)
+                    seen = replace(seen, digest=digest, keys=keys, n_files=len(job.file.files))
+                    self._deliveries.post(job.stem, earlier.version, deliver)
+                stated = earlier.stated if job.stem in waiting else job.stated
+                if (sighted := replace(earlier, seen=seen, stated=stated)) != earlier:
+                    self._store.save(sighted, earlier)
+                is_lost = not (self._path / earlier.entry.patient_page).exists()
+                if is_lost or seen.keys != earlier.seen.keys:
+                    self._store.mark_stale([earlier.entry.patient_page])
+        return known
+
+    def _unless_changed(self, finished: Finished, job: Job) -> Finished:
+        if stamp_of(job.file) == job.stamp:
+            return finished
+        changed = replace(job, file=replace(job.file, problem=Code.FILE_CHANGED()))
+        refusal = self._work.on_one(changed)
+        # Its digest is of neither the scan that was found nor, for sure, of the next.
+        seen = replace(refusal.examination.seen, digest="", stamp="")
+        return replace(refusal, examination=replace(refusal.examination, seen=seen))
+
+    def _has_lost_objects(self, job: Job) -> bool:
+        had_them = bool(job.earlier and job.earlier.version.objects)
+        return had_them and not all((self._path / name).exists() for name in dicom_files(job.stem))
+
+    def _write_files(self, finished: Finished) -> None:
+        # Or a scan that is now refused would keep its old volume.
+        for name in set(self._outputs.files(finished.examination.stem)) - finished.files.keys():
+            (self._path / name).unlink(missing_ok=True)
+        for name, content in finished.files.items():
+            write_bytes(self._path / name, content)
+        for warning in finished.warnings:
+            log.warning("%s", warning)
+
+    def _tidy_rows(self, jobs: Sequence[Job], examinations: Sequence[Examination]) -> None:
+        """Put the batch's rows last, and drop the refusal of a copy that is now whole."""
+        own = {one.id for one in examinations}
+        with self._store.database.transaction():
+            self._store.move_to_end(examinations)
+            for job in jobs:
+                for other in self._store.find("place", job.place) if job.earlier else ():
+                    if other.id not in own and is_unfinished_copy(other):
+                        self._store.drop_row(other)
+                        self.output.remove(self._outputs.files(other.stem))
+
+
+def _earlier_stands(job: Job, new: Examination) -> bool:
+    """Whether a refusal that may pass would replace ratios. Warn of that, and of a replacement."""
+    if not job.earlier:
+        return False
+    if job.earlier.entry.result.sbr and may_pass(new.entry.result):
+        flags = ", ".join(new.entry.result.flags)
+        log.warning("%s cannot be read now (%s), so its earlier result stands.", new.name, flags)
+        return True
+    if new.version.why and new.version.made != job.earlier.version.made:
+        log.warning("%s: %s", new.name, new.version.statement)
+    return False

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from spectgrade.alignment.pose import AlignmentOptions
+from spectgrade.batch.store import Examination, Stated
 from spectgrade.cohort.alignment_options import BatchAlignmentOptions
 from spectgrade.cohort.details import find_details
 from spectgrade.cohort.findings import Finding, log_findings
 from spectgrade.cohort.matching import scan_dates
-from spectgrade.cohort.patients import patient_of
+from spectgrade.cohort.patients import patient_code, patient_in_path
 from spectgrade.measurement.scan import Request
 from spectgrade.readers.discovery import ScanFile, find_scans
 from spectgrade.readers.laterality import parse_convention
@@ -18,32 +20,53 @@ from spectgrade.storage.files import StrPath, fingerprint
 
 @dataclass(frozen=True)
 class Job:
-    request: Request
     file: ScanFile
-    patient: str
-    date: str
+    """Its name is that of its row, once a results folder has given it one."""
+    place: str
+    stamp: str
+    """Taken before it is read, so that a file that is still growing counts as changed."""
+    stated: Stated
+    is_listed: bool = False
+    """Whether a table has a row for it, which then replaces what was stated before."""
+    alignment: AlignmentOptions = field(default_factory=AlignmentOptions)
+    issuer_mark: str = ""
+    """Tells its patient from another who has the same ID from another issuer."""
     stem: str = ""
-    """What the names of its reports and other files start with."""
-
-    def renamed(self, name: str) -> "Job":
-        file = replace(self.file, name=name)
-        return replace(self, file=file, request=replace(self.request, source=file))
+    earlier: Examination | None = None
+    """What the results folder holds of it."""
 
     @property
-    def place(self) -> str:
-        return fingerprint([str(self.file.path.resolve()), self.file.series])
+    def request(self) -> Request:
+        stated = self.stated
+        return Request(self.file, stated.convention, stated.age, self.alignment, stated.site)
 
     @property
-    def stamp(self) -> str:
-        return fingerprint(self.file.stamp()[1:])
+    def patient(self) -> str:
+        return self.stated.patient or patient_code(self.file.identity) + self.issuer_mark
+
+    @property
+    def date(self) -> str:
+        name = self.file.name
+        return self.stated.date or min(scan_dates([name], {name: self.file.identity}), default="")
+
+
+def place_of(file: ScanFile) -> str:
+    return fingerprint([str(file.path.resolve()), file.series])
+
+
+def stamp_of(file: ScanFile) -> str:
+    """Fingerprint what tells of a change. A copy can keep a size and a time, but not an inode."""
+    found = [path.stat() for path in file.files if os.path.exists(path)]  # noqa: PTH110
+    return fingerprint([(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in found])
 
 
 @dataclass(frozen=True)
 class ScanBatch:
-    inputs: list[StrPath | None]
+    inputs: list[StrPath | None] = field(default_factory=list)
     """The paths that were given, which no output may replace."""
-    jobs: list[Job]
-    skipped: list[Finding]
+    jobs: list[Job] = field(default_factory=list)
+    skipped: list[Finding] = field(default_factory=list)
+    alignment: BatchAlignmentOptions = field(default_factory=BatchAlignmentOptions)
 
     @classmethod
     def find(
@@ -55,27 +78,31 @@ class ScanBatch:
         convention: str | None = None,
         alignment: str = "auto",
         nudges: StrPath | None = None,
+        may_be_empty: bool = False,
     ) -> "ScanBatch":
         sources = [Path(scans)] if isinstance(scans, str | os.PathLike) else list(map(Path, scans))
         sides = parse_convention(convention)
-        alignment_options = BatchAlignmentOptions.read(alignment, nudges)
-        found = find_scans(sources)
+        options = BatchAlignmentOptions.read(alignment, nudges)
+        found = find_scans(sources, may_be_none=may_be_empty)
         skipped = [Finding(name, "skipped", reason) for name, reason in found.skipped.items()]
         log_findings(skipped)
         details = find_details(found.scans, sources, Path(ages) if ages else None)
-        options = alignment_options.for_scans([file.name for file in found.scans])
 
         def job(file: ScanFile) -> Job:
             name = file.name
-            own_site = site or details.sites.get(name, "")
-            return Job(
-                Request(file, sides, details.ages.get(name), options[name], own_site),
-                file,
-                patient=patient_of(name, details.patients.get(name, ""), file.identity),
-                date=details.dates.get(name)
-                or min(scan_dates([name], {name: file.identity}), default=""),
+            stated = Stated(
+                details.ages.get(name),
+                site or details.sites.get(name, ""),
+                details.patients.get(name) or patient_in_path(name),
+                details.dates.get(name, ""),
+                sides,
             )
+            listed, given = name in details.listed, AlignmentOptions(options.as_given)
+            return Job(file, place_of(file), stamp_of(file), stated, listed, given)
 
-        return cls(
-            [*sources, ages, nudges], [job(file.absolute()) for file in found.scans], skipped
-        )
+        jobs = [job(file.absolute()) for file in found.scans]
+        return cls([*sources, ages, nudges], jobs, skipped, options)
+
+
+def nudged(job: Job, nudge: tuple[float, ...]) -> Job:
+    return replace(job, alignment=replace(job.alignment, nudge=nudge))

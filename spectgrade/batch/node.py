@@ -1,50 +1,62 @@
-"""The work of `serve`: from a series in the spool to its results in the folder and the outbox."""
+"""The work of `serve`: from an export in the spool to its result in the folder and the outbox."""
 
 import logging
+import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 import numpy as np
 
 import spectgrade.pacs.objects  # noqa: F401  (Slow to import, so not left to the first scan.)
+from spectgrade.batch.continuation import refuse_other_grader
 from spectgrade.batch.folder import ResultsFolder, run_batch
-from spectgrade.batch.jobs import ScanBatch
-from spectgrade.batch.work import DICOM_KINDS, OutputOptions, ScanWork, dicom_files
+from spectgrade.batch.jobs import Job, ScanBatch, place_of
+from spectgrade.batch.migration import begun_with
+from spectgrade.batch.scan_files import OutputOptions
+from spectgrade.batch.store import Examination
+from spectgrade.batch.work import ScanWork
 from spectgrade.errors import SpectgradeError
-from spectgrade.flags import Code
+from spectgrade.flags import MACHINE_FAULTS
 from spectgrade.model.model import Model
 from spectgrade.output_folder import FolderBusyError
-from spectgrade.pacs.outbox import Outbox
 from spectgrade.pacs.spool import Ready, Spool
 from spectgrade.readers.nifti import nifti_image, write_nifti
 from spectgrade.readers.raw_scan import Header
-from spectgrade.results.result import ScanResult, has_flag
+from spectgrade.results.result import has_flag, may_lack_slices
 from spectgrade.running.runner import Runner
 from spectgrade.simulation.disease import draw_patients
 from spectgrade.simulation.examination import examine
 from spectgrade.simulation.scanner import NAMED_CAMERAS
-from spectgrade.storage.files import distinct_stems, fingerprint
-from spectgrade.storage.run_record import read_record
+from spectgrade.storage.database import Database
 
 log = logging.getLogger(__name__)
 
+_Verdict = Literal["keep", "wait", "try again", "drop", "changed"]
+_TRIES_AFTER_A_FAULT = 4
+# The worklist holds every thumbnail, so in a full folder it is not written after every scan.
+_QUICK_WORKLIST_SECONDS = 0.03
+_REST_AFTER_WORKLIST = 200
+
 
 class Node:
-    def __init__(self, model: Model, out: Path, site: str | None, show_names: bool) -> None:
+    def __init__(
+        self, model: Model, database: Database, site: str | None, show_names: bool, deliver: bool
+    ) -> None:
         outputs = OutputOptions(reports=True, dicom=True, show_names=show_names)
-        self._work, self._out, self._site = ScanWork.grading(model, outputs), out, site
+        self._work, self._database = ScanWork.grading(model, outputs), database
+        self._site, self._deliver = site, deliver
         self._last_problem = ""
+        self._worklist_is_stale, self._worklist_due = True, 0.0
 
     def check_folder(self) -> None:
-        """Fail now on whatever would fail every scan."""
-        folder = ResultsFolder(self._out, self._work, append=True)
-        folder.earlier_lines()
-        with suppress(FolderBusyError), folder.output as output:
-            if read_record(self._out, self._work.command) is None:
-                output.begin("serve", folder.owned)  # It refuses to replace files of the user's.
-                output.finish()
+        """Fail now on whatever would fail every scan, and finish what a kill left undone."""
+        out = self._database.path.parent
+        refuse_other_grader(out, begun_with(out, self._work.table), self._work)
+        with suppress(FolderBusyError):
+            self._write_worklist()
 
     def warm_up(self) -> None:
         """Grade a phantom, since the first grading takes seconds longer than any other."""
@@ -57,52 +69,99 @@ class Node:
             work = replace(self._work, outputs=OutputOptions(reports=True, pdf=True))
             run_batch(ScanBatch.find(phantom), work, Path(folder, "out"), Runner())
 
-    def attend(self, ready: Ready, spool: Spool, outbox: Outbox | None) -> None:
-        name = ready.folder.name
+    def attend(self, ready: Ready, spool: Spool) -> None:
         try:
             if not any(ready.folder.glob("*.dcm")):  # Someone has emptied the spool.
                 spool.finish(ready)
-                return
-            result = self._grade(ready.folder)
-            if spool.has_grown(ready):
-                return
-            if not ready.settled and _may_lack_slices(result):
-                log.info("%s may be incomplete, so its result waits for more slices.", name)
-                spool.wait_for_more(ready)
-                return
-            log.info("%s: %s.", name, result.status)  # A reason may quote the header.
-            if outbox:
-                outbox.post(self._objects(name, result))
-            spool.finish(ready)
+            else:
+                self._grade(ready, spool)
             self._last_problem = ""
         except Exception as error:  # Such as a full disk, or a folder that another run has locked.
+            log.debug("The node failed on a scan.", exc_info=error)
             known = isinstance(error, SpectgradeError | OSError)
             problem = str(error) if known else f"spectgrade failed ({type(error).__name__})."
             if problem != self._last_problem:
-                log.warning("%s will be tried again. %s", name, problem)
+                log.warning("%s will be tried again. %s", ready.series, problem)
             self._last_problem = problem
             spool.retry_later(ready)
 
-    def _grade(self, folder: Path) -> ScanResult:
-        batch = ScanBatch.find(folder, site=self._site)
-        # Named after the folder, so that a series keeps its row as it grows from one slice.
-        first = batch.jobs[0]
-        job = replace(first, file=replace(first.file, path=folder, series="")).renamed(folder.name)
-        return run_batch(replace(batch, jobs=[job]), self._work, self._out, Runner(), append=True)[
-            0
-        ]
+    def catch_up(self, *, at_once: bool = False) -> None:
+        """Write the worklist, if it lacks a result and has had its rest."""
+        if self._worklist_is_stale and (at_once or time.monotonic() >= self._worklist_due):
+            try:
+                self._write_worklist()
+            except (SpectgradeError, OSError):  # The next scan will say what is wrong.
+                self._worklist_due = time.monotonic() + 1
 
-    def _objects(self, name: str, result: ScanResult) -> dict[str, bytes]:
-        """Read a result's objects, named by its verdict so that only a change is sent again."""
-        refusal = result.reason if result.status == "refused" else ""
-        verdict = fingerprint([result.status, result.grade, refusal])[:8]
-        files = dicom_files(distinct_stems([result.scan])[result.scan])
-        return {
-            f"{name}.{verdict}.{kind}.dcm": (self._out / file).read_bytes()
-            for kind, file in zip(DICOM_KINDS, files, strict=True)
-        }
+    def _write_worklist(self) -> None:
+        folder = ResultsFolder(self._database, self._work, append=True)
+        with folder.output:
+            folder.begin(ScanBatch(), by_name=True)
+            self._finish(folder, with_index=True)
+
+    def _finish(self, folder: ResultsFolder, *, with_index: bool) -> None:
+        started = time.process_time()
+        folder.finish(with_index=with_index)
+        seconds = time.process_time() - started
+        self._worklist_is_stale = not with_index
+        if with_index and seconds > _QUICK_WORKLIST_SECONDS:
+            self._worklist_due = time.monotonic() + _REST_AFTER_WORKLIST * seconds
+
+    def _grade(self, ready: Ready, spool: Spool) -> None:
+        folder, batch = ResultsFolder(self._database, self._work, append=True), self._batch(ready)
+        verdicts: list[_Verdict] = []
+
+        def accepts(_: Job, new: Examination) -> bool:
+            verdicts.append(_verdict(ready, spool, new))
+            if verdicts == ["keep"]:
+                spool.note_result(ready, new.stem)
+            return verdicts == ["keep"]
+
+        with folder.output:
+            jobs = folder.begin(batch, by_name=True)
+            kept = folder.bring_up_to_date(jobs, Runner(), accepts=accepts, deliver=self._deliver)
+            self._finish(folder, with_index=time.monotonic() >= self._worklist_due)
+        if not verdicts:  # It is the very export that gave the current result.
+            spool.note_result(ready, kept[0].stem)
+        match verdicts or ["keep"]:
+            case ["keep"] if not kept[0].version.objects and ready.failures < _TRIES_AFTER_A_FAULT:
+                raise SpectgradeError("It is graded, but its DICOM objects could not be made.")
+            case ["keep"]:
+                log.info("%s: %s.", ready.series, kept[0].entry.result.status)
+                spool.finish(ready)
+            case ["wait"]:
+                log.info("%s may be incomplete, so its result waits for more slices.", ready.series)
+                spool.wait_for_more(ready)
+            case ["try again"]:
+                raise SpectgradeError("The machine could not read it, as for lack of memory.")
+            case ["drop"]:
+                log.warning(
+                    "%s was cut short or overtaken, and replaces no result.", ready.folder.name
+                )
+                spool.finish(ready)
+
+    def _batch(self, ready: Ready) -> ScanBatch:
+        """Make a batch of one scan, named after its series however many slices it has so far."""
+        batch = ScanBatch.find(ready.folder, site=self._site)
+        job = batch.jobs[0]
+        keys = replace(job.file.keys, series=job.file.keys.series or ready.series)
+        file = replace(job.file, name=ready.series, path=ready.folder, series="", keys=keys)
+        return replace(batch, jobs=[replace(job, file=file, place=place_of(file))], skipped=[])
 
 
-def _may_lack_slices(result: ScanResult) -> bool:
-    doubts = (Code.STRIATUM_CUT_OFF, Code.REFERENCE_CUT_OFF, Code.EARLIER_RELEASE)
-    return result.status == "refused" or has_flag(result, *doubts)
+def _verdict(ready: Ready, spool: Spool, new: Examination) -> _Verdict:
+    """Decide whether an export's result is to be its examination's."""
+    result = new.entry.result
+    if spool.has_changed(ready):
+        return "changed"
+    if has_flag(result, *MACHINE_FAULTS) and ready.failures < _TRIES_AFTER_A_FAULT:
+        return "try again"
+    before, may_lack = spool.slices_graded(new.stem), may_lack_slices(result)
+    is_counted = 0 < ready.expected <= ready.slices
+    is_short = not is_counted and ready.slices < before
+    if not ready.settled and (may_lack or is_short):
+        return "wait"
+    is_cut = not is_counted and (may_lack or ready.cut_off or ready.expected > 0)
+    if (is_cut and (is_short or spool.has_successor(ready))) or spool.is_overtaken(ready, new.stem):
+        return "drop"
+    return "keep"

@@ -50,6 +50,10 @@ def serve(
     tls_ca: Annotated[
         Path | None, Option(metavar="PEM", help="Require certificates that this CA has signed.")
     ] = None,
+    keep_days: Annotated[
+        float | None,
+        Option(metavar="N", help="Remove delivered scans from the spool after N days."),
+    ] = None,
 ) -> None:
     """Run a DICOM node that grades what it is sent, and sends the results on."""
     stop = threading.Event()

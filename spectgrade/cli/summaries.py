@@ -67,6 +67,9 @@ def _show_differences(metrics: Mapping[str, Any]) -> None:
 
 
 def show_results(results: Sequence["ScanResult"], folder: Path, *, reports: bool) -> None:
+    if not results:
+        echo("There are no scans to add.")
+        return
     statuses = Counter(result.status for result in results)
     done, table = ("graded", "grades") if results[0].model else ("measured", "measures")
     passed = len(results) - statuses["review"] - statuses["refused"]

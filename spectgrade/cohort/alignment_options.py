@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,20 +46,33 @@ class BatchAlignmentOptions:
         return cls(alignment == "as-given", table, [(one, _nudge(one, table)) for one in records])
 
     def for_scans(self, scans: Sequence[str]) -> dict[str, AlignmentOptions]:
-        index = ScanIndex(scans if self.nudges else ())
+        nudges = self.nudges_of(scans)
+        return {scan: AlignmentOptions(self.as_given, nudges.get(scan, ())) for scan in scans}
+
+    def nudges_of(
+        self, scans: Sequence[str], aliases: Mapping[str, str] | None = None
+    ) -> dict[str, tuple[float, ...]]:
+        """Find the nudge of each scan that has a row. A row of zeros gives an empty one.
+
+        A row may name a scan by one of the `aliases` too, which map other names to the scans'.
+        """
+        names = {scan: scan for scan in scans} | dict(aliases or {})
+        index = ScanIndex(list(names) if self.nudges else ())
         nudges: dict[str, tuple[float, ...]] = {}
         for record, nudge in self.nudges:
-            match, place = index.match(record.cells["scan"]), f"{self.table}, row {record.row}"
-            if not match.scans:
-                log.warning("%s: no scan is named '%s'.", place, record.cells["scan"])
-            elif len(match.scans) > 1 or match.scans[0] in nudges:
+            named, place = record.cells["scan"], f"{self.table}, row {record.row}"
+            matches = [named] if named in names else index.match(named).scans
+            found = {names[name] for name in matches}
+            if not found:
+                log.warning("%s: no scan is named '%s'.", place, named)
+            elif len(found) > 1 or found & nudges.keys():
                 raise SpectgradeError(
-                    f"{place}: '{record.cells['scan']}' fits several scans, or one that has a row "
-                    "already. Give each scan one row, by its path."
+                    f"{place}: '{named}' fits several scans, or one that has a row already. Give "
+                    "each scan one row, by its path."
                 )
             else:
-                nudges[match.scans[0]] = nudge if any(nudge) else ()
-        return {scan: AlignmentOptions(self.as_given, nudges.get(scan, ())) for scan in scans}
+                nudges[found.pop()] = nudge if any(nudge) else ()
+        return nudges
 
 
 def _nudge(record: Record, table: Path) -> tuple[float, ...]:

@@ -27,9 +27,12 @@ class Details:
     sites: dict[str, str] = field(default_factory=dict)
     patients: dict[str, str] = field(default_factory=dict)
     dates: dict[str, str] = field(default_factory=dict)
+    listed: set[str] = field(default_factory=set)
+    """The scans that some row is about, even if it leaves cells blank."""
 
     def add(self, scans: list[str], rows: list[Label]) -> None:
         matches = match_rows(rows, ScanIndex(scans))
+        self.listed.update(scan for one in matches if not one.ambiguous for scan in one.scans)
         self.ages |= _by_scan([row.age for row in rows], matches)
         self.sites |= _by_scan([row.site for row in rows], matches)
         self.patients |= _by_scan([row.patient for row in rows], matches)
@@ -45,7 +48,7 @@ def find_details(scans: Sequence[ScanFile], sources: Sequence[Path], table: Path
         with suppress(SpectgradeError):  # Nobody asked for this table, so it may stop nothing.
             if own := find_table(folder):
                 details.add(inside, _rows(own))
-    if table:
+    if table and scans:
         details.ages.clear()
         details.add([scan.name for scan in scans], _rows(table))
         if len(details.ages) < len(scans):

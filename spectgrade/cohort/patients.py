@@ -55,7 +55,7 @@ def with_patients(
     stated = {
         scan: name
         for scan, label in labels.items()
-        if (name := label.patient or next(iter(_BIDS_PARTICIPANT.findall(scan)), ""))
+        if (name := label.patient or patient_in_path(scan))
     }
     ids = _uncontradicted(_patient_ids(labels, headers, examinations), stated)
     folders = patient_folders(labels, examinations, scale)
@@ -115,10 +115,12 @@ def _values_by_group(groups: Mapping[str, str], values: Mapping[str, str]) -> di
     return found
 
 
-def patient_of(scan: str, stated: str, identity: Identity) -> str:
-    """Name a scan's patient safely: by the user's own name for them, or a code for their ID."""
-    if name := stated or next(iter(_BIDS_PARTICIPANT.findall(scan)), ""):
-        return name
+def patient_in_path(scan: str) -> str:
+    return next(iter(_BIDS_PARTICIPANT.findall(scan)), "")
+
+
+def patient_code(identity: Identity) -> str:
+    """Name a patient by a code for their DICOM PatientID, which is safe to show."""
     patient_id = identity.patient_id.casefold()
     return "" if _PLACEHOLDER.fullmatch(patient_id) else f"id-{fingerprint(patient_id)[:10]}"
 

@@ -11,11 +11,15 @@ import csv
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from spectgrade.errors import SpectgradeError
 from spectgrade.flags import Code
-from spectgrade.storage.files import distinct_stems, fingerprint, read_json_lines, write_bytes
+from spectgrade.storage.files import distinct_stems, fingerprint
 from spectgrade.storage.run_record import RunRecord, read_record
 from spectgrade.tables.writing import remove_guard
 
@@ -28,7 +32,26 @@ _IN_SUBFOLDERS = re.compile(
     r"|evaluation/(metrics\.json|report\.html|roc\.(png|svg|pdf|csv)|(grades|folds|findings)\.csv)"
     r"|evaluation/curves/fold-\d+\.json"
 )
+# Release 0.2.0 kept a nudge only in the note about it.
+_NUDGE = re.compile(r"It was nudged by (\S+), (\S+), (\S+) mm and (\S+), (\S+), (\S+) degrees")
+_EITHER = (False, True)
+# The sides, --alignment as-given, and the options for the files: all that a call could choose.
+_CALLS = (
+    *product(
+        *((None, "radiological", "neurological"), _EITHER),
+        *(_EITHER, _EITHER, ("occlusion", "grad-cam", ""), _EITHER, _EITHER, _EITHER),
+    ),
+)
 _RATIOS = ("putamen_to_caudate_", "asymmetry_")
+
+
+def _read_json_lines(path: Path) -> list[Any]:
+    """Read a JSON value from each line, less one that an interruption cut off. No file has none."""
+    values = []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):
+            values.append(json.loads(line))
+    return values
 
 
 def open_record(folder: Path, command: str) -> RunRecord:
@@ -39,30 +62,62 @@ def open_record(folder: Path, command: str) -> RunRecord:
     return record
 
 
-def read_ledger(path: Path, scale: Sequence[str]) -> list[dict[str, Any]]:
-    """Read a ledger's lines in today's form. `scale` is the model's, and empty for measures."""
-    lines = read_json_lines(path) or (_format_1_lines(path.parent, scale) if scale else [])
+def read_ledger(folder: Path, table: str, scale: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """Read the results of a folder that has none in a database, as a ledger's lines.
+
+    `scale` is the model's, and empty for measures.
+    """
+    lines = _read_json_lines(folder / f".spectgrade-{table}.jsonl")
+    record = read_record(folder, "grade" if table == "grades" else "measure")
+    if not lines and record:
+        if record.version != "0.1.0" and f"{table}.csv" in record.files and _rows(folder, table):
+            raise SpectgradeError(
+                f"{folder} has lost the hidden file .spectgrade-{table}.sqlite (or .jsonl), which "
+                "tells its scans apart. Restore it, or choose another --out."
+            )
+        lines = _format_1_lines(folder, scale) if scale else []
+    calls = list(_CALLS)
     for line in lines:
         result = line["entry"]["result"]
         result.setdefault("flags", [Code.EARLIER_RELEASE.key] if result["reason"] else [])
         if not result["model"]:
             line["grader"] = line["grader"] or "following"
+        nudge = _NUDGE.search(result["notes"])
+        line["nudge"] = tuple(map(float, nudge.groups())) if nudge else ()
+        line["stated"] = _stated(line, calls)
     return lines
 
 
-def convert_to_ledger(path: Path, scale: Sequence[str]) -> None:
-    """Write a ledger of the results that a folder of format 1 holds, and drop its journal."""
-    if not path.exists() and (lines := read_ledger(path, scale)):
-        write_bytes(path, "\n".join(map(json.dumps, lines)).encode())
-    if scale:
-        path.with_name(_JOURNAL).unlink(missing_ok=True)
+def _stated(line: dict[str, Any], calls: list[Any]) -> dict[str, Any]:
+    """Recover what the user said about a scan. Of its age and sides only a fingerprint was kept.
+
+    The call that fits moves to the front of `calls`, since the next line is likely to share it.
+    """
+    entry, result = line["entry"], line["entry"]["result"]
+    patient, site = entry.get("patient", ""), entry.get("site", "")
+    day = date.fromordinal(entry["day"]).isoformat() if entry.get("day") else ""
+    is_code = re.fullmatch(r"id-[0-9a-f]{10}", patient)
+    stated = {"patient": "" if is_code else patient, "site": site, "date": day}
+    for call, age in product(calls, {None, result.get("age")}) if line.get("options") else ():
+        convention, as_given, *outputs = call
+        said = [convention, age, [as_given, line["nudge"]], site]
+        if fingerprint([said, patient, day, outputs]) == line["options"]:
+            calls.insert(0, calls.pop(calls.index(call)))
+            return stated | {"age": age, "convention": convention}
+    return stated
+
+
+def remove_ledger(folder: Path, table: str) -> None:
+    (folder / f".spectgrade-{table}.jsonl").unlink(missing_ok=True)
+    if table == "grades":
+        (folder / _JOURNAL).unlink(missing_ok=True)
 
 
 def _format_1_files(folder: Path, owned: Sequence[str]) -> list[str]:
     files = [name for name in owned if (folder / name).is_file()]
     if "grades.csv" in owned:
         scans = [row.get("scan", "") for row in _rows(folder)]
-        scans = scans or [one["result"]["scan"] for one in read_json_lines(folder / _JOURNAL)]
+        scans = scans or [one["result"]["scan"] for one in _read_json_lines(folder / _JOURNAL)]
         for entry, suffix in (("aligned", "nii.gz"), ("reports", "html")):
             if entry in owned:
                 files += [f"{entry}/{stem}.{suffix}" for stem in distinct_stems(scans).values()]
@@ -75,7 +130,7 @@ def _format_1_files(folder: Path, owned: Sequence[str]) -> list[str]:
 
 def _format_1_lines(folder: Path, scale: Sequence[str]) -> list[dict[str, Any]]:
     if not (rows := _rows(folder)):
-        return [{"entry": entry} for entry in read_json_lines(folder / _JOURNAL)]
+        return [{"entry": entry} for entry in _read_json_lines(folder / _JOURNAL)]
     listed = {row["scan"]: row for row in read_worklist_data(folder / "index.html").get("rows", ())}
     stems, lines = distinct_stems([row["scan"] for row in rows]), []
     for row in rows:
@@ -86,10 +141,10 @@ def _format_1_lines(folder: Path, scale: Sequence[str]) -> list[dict[str, Any]]:
     return lines
 
 
-def _rows(folder: Path) -> list[dict[str, str]]:
-    if not (table := folder / "grades.csv").exists():
+def _rows(folder: Path, table: str = "grades") -> list[dict[str, str]]:
+    if not (path := folder / f"{table}.csv").exists():
         return []
-    with table.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
         rows = csv.DictReader(stream, restval="")
         return [{key: remove_guard(cell) for key, cell in row.items() if key} for row in rows]
 

@@ -1,5 +1,6 @@
 """Going on with a run that an earlier release left unfinished, by that release's defaults."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,10 @@ class EarlierRun:
                 settings[section][key] = earlier.get(value, value)
         return Config.model_validate(settings)
 
-    def as_recorded(self, config: Config) -> dict[str, Any]:
-        """Give the settings as the release put them into its record of a call."""
+    def training_call(
+        self, data: str, scale: Sequence[str], config: Config, sites: list[str]
+    ) -> list[Any]:
+        """Describe a training as the release did, which left out the scans' sites."""
         unknown = _LATER_KEYS if self.release == "0.1.0" else None
-        return config.model_dump(mode="json", exclude=unknown)
+        call = [data, scale, config.model_dump(mode="json", exclude=unknown)]
+        return call if self.release else [*call, sites]

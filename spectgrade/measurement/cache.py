@@ -1,7 +1,7 @@
 """Measured scans, kept on disk so that a second run on a data set need not align them again.
 
 An entry holds a crop, ratios and an age, but no name, ID, date or path. It is a zip of arrays,
-whose checksums are read with it. Whatever is wrong with an entry only makes it a miss.
+with a checksum after it. Whatever is wrong with an entry only makes it a miss.
 """
 
 import io
@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import astuple, replace
 from functools import cache, partial
 from pathlib import Path
-from zipfile import BadZipFile
+from uuid import uuid4
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -29,7 +29,7 @@ from spectgrade.readers.discovery import ScanFile
 from spectgrade.readers.raw_scan import Header
 from spectgrade.running.local import Cost
 from spectgrade.running.runner import Runner
-from spectgrade.storage.files import fingerprint, write_bytes
+from spectgrade.storage.files import fingerprint, replacing
 from spectgrade.tasks import Progress
 from spectgrade.version import __version__
 
@@ -44,6 +44,7 @@ _PLAIN_FIELDS = ("grid", "moved", "quality", "sbr", "other_sbr")
 _HEADER_FIELDS = ("origin", "sides_known", "age")
 # The folder is trimmed each time that this share of its bound has been written.
 _SLACK = 0.1
+_SEAL_BYTES = 16
 
 
 def load_all(
@@ -108,10 +109,13 @@ class ScanCache:
         if not (key and isinstance(request.source, ScanFile)):
             return None
         try:
-            with path.open("rb") as stream, np.load(stream, allow_pickle=False) as entry:
-                facts, crop = json.loads(entry["facts"].tobytes()), entry["crop"]
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile, NotImplementedError):
+            content = path.read_bytes()
+        except OSError:
             return None
+        if content != _sealed(key, content[:-_SEAL_BYTES]):
+            return None
+        with np.load(io.BytesIO(content), allow_pickle=False) as entry:
+            facts, crop = json.loads(entry["facts"].tobytes()), entry["crop"]
         with suppress(OSError):
             os.utime(path)  # What was used last is kept longest.
         return Scan(
@@ -128,14 +132,15 @@ class ScanCache:
         )
 
     def put(self, key: str, scan: Scan) -> None:
-        content = _packed(scan)
+        content = _sealed(key, _packed(scan))
         if not (key and self._writable) or len(content) > _SLACK * self._most_bytes:
             return
         try:
             if len(content) > self._room:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._trim()
-            write_bytes(self._folder / f"{key}{_SUFFIX}", content)
+            with replacing(self._folder / f"{key}{_SUFFIX}", uuid4().hex) as stream:
+                stream.write(content)
             self._room -= len(content)
         except (OSError, SpectgradeError):
             self._writable = False
@@ -157,6 +162,11 @@ class ScanCache:
             if kept > (1 - _SLACK) * self._most_bytes:
                 path.unlink(missing_ok=True)
         self._room = _SLACK * self._most_bytes
+
+
+def _sealed(key: str, content: bytes) -> bytes:
+    """Append a checksum, since a zip's own leave its headers unguarded."""
+    return content + fingerprint(key.encode() + content).encode()
 
 
 def _packed(scan: Scan) -> bytes:

@@ -54,6 +54,8 @@ class Tls:
             )
             for context in (server, client):
                 context.load_cert_chain(cert, key, password="")  # Or OpenSSL would prompt.
+                # Python 3.13 would reject a CA from a plain `openssl req -x509`.
+                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         except OSError as error:
             files = ", ".join(str(path) for path in (cert, key, ca) if path)
             raise SpectgradeError(

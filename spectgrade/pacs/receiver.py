@@ -2,6 +2,7 @@
 
 import io
 import logging
+import socket
 import socketserver
 import ssl
 import threading
@@ -12,12 +13,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from pydicom import Dataset, dcmread, uid
-from pynetdicom import AE, AllStoragePresentationContexts, evt
+from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
+from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
+from pynetdicom.service_class import ServiceClass
+from pynetdicom.sop_class import uid_to_service_class
 from pynetdicom.transport import ThreadedAssociationServer
 
 from spectgrade.errors import SpectgradeError
 from spectgrade.pacs.addresses import Tls
-from spectgrade.pacs.spool import Instance, Spool
+from spectgrade.pacs.connections import hang_up
+from spectgrade.pacs.instances import Instance
+from spectgrade.pacs.spool import Spool
 from spectgrade.readers.dicom_series import why_not_spect
 
 log = logging.getLogger(__name__)
@@ -29,6 +35,9 @@ _MAX_PACKET_BYTES = 16 * 2**20
 _HANDSHAKE_SECONDS = 10
 _SILENCE_SECONDS = 60
 _STORED, _OUT_OF_RESOURCES, _NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
+# A scan is sure to come in one of these: NM, retired NM, and PET in its three forms.
+_SCAN_CLASSES = {f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("20", "5", "128", "128.1", "130")}
+_STORAGE_SERVICE = "1.2.840.10008.4.2"
 _VERIFICATION = "1.2.840.10008.1.1"
 # By preference, so that no sender is led to compress with loss.
 _SYNTAXES = [
@@ -47,13 +56,19 @@ class _Server(ThreadedAssociationServer):
     tls: ssl.SSLContext | None = None
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        if self.tls:
-            request.settimeout(_HANDSHAKE_SECONDS)
-            try:
-                request = self.tls.wrap_socket(request, server_side=True)
-            except OSError as error:
-                log.warning("TLS with %s failed: %s", client_address[0], error)
+        request.settimeout(_HANDSHAKE_SECONDS)
+        try:
+            # A port monitor says nothing, and must not count as an association.
+            if not request.recv(1, socket.MSG_PEEK):
+                request.close()
                 return
+            if self.tls:
+                request = self.tls.wrap_socket(request, server_side=True)
+        except OSError as error:
+            if isinstance(error, ssl.SSLError):
+                log.warning("TLS with %s failed: %s", client_address[0], error)
+            request.close()
+            return
         request.settimeout(_SILENCE_SECONDS)  # Also in the middle of a message.
         super().finish_request(request, client_address)
 
@@ -77,6 +92,9 @@ class Receiver:
         self._listening = False
         handlers: list[Any] = [
             (evt.EVT_CONN_OPEN, _limit_packets),
+            (evt.EVT_CONN_CLOSE, _stop_waiting_for_request),
+            (evt.EVT_REQUESTED, _accept_unknown_classes),
+            (evt.EVT_SOP_COMMON, _serve_unknown_classes_as_storage),
             (evt.EVT_C_STORE, self._store),
             (evt.EVT_PDU_RECV, self._limit_size),
             (evt.EVT_REJECTED, _log_rejection),
@@ -102,6 +120,8 @@ class Receiver:
             self._listening = False
             socketserver.BaseServer.shutdown(self._server)
         self._server.server_close()
+        for association in self._entity.active_associations:
+            hang_up(association)
         self._entity.shutdown()
 
     def _limit_size(self, event: evt.Event) -> None:
@@ -112,25 +132,37 @@ class Receiver:
             self._too_large.add(event.assoc)
 
     def _store(self, event: evt.Event) -> int | Dataset:
+        """Keep a reconstruction. Only an instance of a scan's class can fail to be taken."""
+        is_of_scan_class = event.context.abstract_syntax in _SCAN_CLASSES
         try:
             if event.assoc in self._too_large or _size(event) > MAX_INSTANCE_BYTES:
                 self._too_large.discard(event.assoc)
                 limit = f"The limit for an instance is {MAX_INSTANCE_BYTES >> 20} MiB."
-                return _failure(event, _OUT_OF_RESOURCES, limit)
+                return (
+                    _failure(event, _OUT_OF_RESOURCES, limit)
+                    if is_of_scan_class
+                    else self._pass_over(event)
+                )
             content = event.encoded_dataset()
-            header = dcmread(io.BytesIO(content), stop_before_pixels=True)
-            if header.get("Modality") in (None, "NM", "PT") and "Rows" not in header:
+            dataset = dcmread(io.BytesIO(content))
+            if is_of_scan_class and "Rows" not in dataset:
                 return _failure(event, _NOT_UNDERSTOOD, "It is cut short or holds no image.")
-            if why_not_spect(header):  # The node's own results are among these.
-                self._passed_over[event.assoc] = self._passed_over.get(event.assoc, 0) + 1
-                return _STORED
-            instance = Instance.of(header, event.file_meta.MediaStorageSOPInstanceUID)
+            # The node's own results are among these.
+            if why_not_spect(dataset) or not (is_of_scan_class or "PixelData" in dataset):
+                return self._pass_over(event)
+            instance = Instance.of(dataset, event.file_meta.MediaStorageSOPInstanceUID)
         except Exception:  # A bad header can make pydicom raise almost anything.
+            if not is_of_scan_class:
+                return self._pass_over(event)
             return _failure(event, _NOT_UNDERSTOOD, "Its header is damaged.")
         try:
             self._spool.add(instance, content, event.assoc)
         except (SpectgradeError, OSError):
             return _failure(event, _OUT_OF_RESOURCES, "The spool is full or cannot be written.")
+        return _STORED
+
+    def _pass_over(self, event: evt.Event) -> int:
+        self._passed_over[event.assoc] = self._passed_over.get(event.assoc, 0) + 1
         return _STORED
 
     def _end(self, event: evt.Event) -> None:
@@ -139,6 +171,37 @@ class Receiver:
         if count := self._passed_over.pop(event.assoc, 0):
             sender = event.assoc.requestor.ae_title
             log.info("Passed over %d from %s: no SPECT reconstruction.", count, sender)
+
+
+def _unknown_classes(event: evt.Event) -> list[uid.UID]:
+    """List the private and the retired storage classes that a caller proposes."""
+    proposed = {context.abstract_syntax for context in event.assoc.requestor.requested_contexts}
+    return [
+        one
+        for one in filter(None, proposed)
+        if uid_to_service_class(one) is ServiceClass and (one.is_private or "Storage" in one.name)
+    ]
+
+
+def _accept_unknown_classes(event: evt.Event) -> None:
+    more = [build_context(one, list(map(str, _SYNTAXES))) for one in _unknown_classes(event)]
+    acceptor = event.assoc.acceptor
+    acceptor.supported_contexts = [*acceptor.supported_contexts, *more]
+
+
+def _serve_unknown_classes_as_storage(event: evt.Event) -> dict[uid.UID, Any]:
+    """Tell pynetdicom their service, as a caller would by a common extended negotiation."""
+    items = {one: SOPClassCommonExtendedNegotiation() for one in _unknown_classes(event)}
+    for sop_class, item in items.items():
+        item.sop_class_uid, item.service_class_uid = sop_class, uid.UID(_STORAGE_SERVICE)
+    return items
+
+
+def _stop_waiting_for_request(event: evt.Event) -> None:
+    """Free the place of a caller that has left without asking, which would be held for 30 s."""
+    if event.assoc.requestor.primitive is None:
+        queue: Any = event.assoc.dul.to_user_queue
+        queue.put(None)
 
 
 def _limit_packets(event: evt.Event) -> None:

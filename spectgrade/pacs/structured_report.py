@@ -71,6 +71,7 @@ def _statements(report: ScanReport) -> list[sr.ContentItem]:
         ("NOTICE", "Notice", " ".join(report.notices)),
         ("STATUS", "Status", result.status),
         ("HEADLINE", "Headline", report.headline),
+        ("REPLACES", "Replacement of an earlier result", report.replaces),
         ("REASON", "Reason", result.reason),
         ("SUMMARY", "Summary", report.summary),
         ("NOTES", "Notes", result.notes),

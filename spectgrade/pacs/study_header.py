@@ -9,10 +9,13 @@ from pathlib import Path
 from uuid import UUID
 
 from pydicom import DataElement, Dataset, config
+from pydicom.charset import python_encoding
 from pydicom.datadict import dictionary_VR
 from pydicom.valuerep import DA, TM, validate_value
 
+from spectgrade.errors import SpectgradeError
 from spectgrade.readers.dicom_series import open_dicom
+from spectgrade.results.version import Reference
 
 # A PACS files by these, so even an invalid one is copied as it is.
 _IDENTIFIERS = (
@@ -23,7 +26,9 @@ _DETAILS = (
     *("PatientBirthDate", "PatientSex", "PatientAge", "StudyDate", "StudyTime"),
     *("StudyDescription", "ReferringPhysicianName"),
 )
+UTF_8 = "ISO_IR 192"
 _REFERENCES = ("SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+_TEXT = ("PN", "LO", "SH")
 _TAGS = [*_IDENTIFIERS, *_DETAILS, *_REFERENCES]
 
 
@@ -36,29 +41,92 @@ def derived_uid(*parts: object) -> str:
 @dataclass(frozen=True)
 class StudyHeader:
     study: Dataset
-    """The attributes of the patient and the study, as decoded text."""
-    instances: list[tuple[str, ...]]
-    """The series, class and instance UID of each file that has all three."""
+    """The attributes of the patient and the study."""
+    character_set: str | list[str] | None
+    """What the results declare: UTF-8, or the scan's own set if `study` holds the scan's bytes."""
+    instances: list[Reference]
+    """Those of the scan's files that have all their UIDs."""
 
     @classmethod
-    def read(cls, files: Sequence[Path], digest: str) -> "StudyHeader | None":
-        """Read the files' headers, or None if they name nothing. `digest` replaces a study UID."""
-        headers = list(map(_texts, files))
-        named = [one for one in headers if one.keys() & _IDENTIFIERS or one.keys() & _REFERENCES]
+    def read(cls, files: Sequence[Path], seed: str) -> "StudyHeader":
+        """Read the files' headers. A study UID that they lack is derived from `seed`."""
+        headers = {path: _texts(path) for path in files}
+        named = [
+            path for path, texts in headers.items() if texts.keys() & {*_IDENTIFIERS, *_REFERENCES}
+        ]
         if not named:
-            return None
-        texts = {"StudyInstanceUID": derived_uid("study", digest), **named[0]}
+            raise SpectgradeError("its header cannot be read")
+        texts = {"StudyInstanceUID": derived_uid("study", seed), **_copied(headers[named[0]])}
+        character_set, kept = _bytes_to_keep(named[0])
         study = Dataset()
         for keyword, text in texts.items():
-            if keyword in _IDENTIFIERS or (keyword in _DETAILS and _is_valid(keyword, text)):
-                study.add(unchecked(keyword, text))
-        references = {tuple(one.get(keyword, "") for keyword in _REFERENCES) for one in headers}
-        return cls(study, sorted(filter(all, references)))
+            study.add(unchecked(keyword, kept.get(keyword, text)))
+        uids = {tuple(one.get(keyword, "") for keyword in _REFERENCES) for one in headers.values()}
+        instances = [[texts["StudyInstanceUID"], *one] for one in sorted(filter(all, uids))]
+        return cls(study, character_set, instances)
 
 
-def unchecked(keyword: str, text: str) -> DataElement:
+def study_details(path: Path) -> dict[str, str]:
+    """Give what a result would copy from a file, which is the same for the result's own file."""
+    kept = {keyword: value.hex() for keyword, value in _bytes_to_keep(path)[1].items()}
+    return _copied(_texts(path)) | kept
+
+
+def read_reference(path: Path) -> Reference:
+    """Read a file's four UIDs. One that cannot be read is empty."""
+    texts = _texts(path)
+    return [texts.get(keyword, "") for keyword in ("StudyInstanceUID", *_REFERENCES)]
+
+
+def unchecked(keyword: str, text: str | bytes) -> DataElement:
     """Make an element without validation, since a complaint would quote what may be a name."""
     return DataElement(keyword, dictionary_VR(keyword), text, validation_mode=config.IGNORE)
+
+
+def _copied(texts: dict[str, str]) -> dict[str, str]:
+    return {
+        keyword: text
+        for keyword, text in texts.items()
+        if keyword in _IDENTIFIERS or (keyword in _DETAILS and _is_valid(keyword, text))
+    }
+
+
+def _bytes_to_keep(path: Path) -> tuple[str | list[str] | None, dict[str, bytes]]:
+    """Give the declared character set and the texts' bytes, if the two do not fit each other.
+
+    The PACS has the scan under those bytes, and any guess at their meaning would name another
+    patient. Texts that do fit are decoded, and written as UTF-8.
+    """
+    with suppress(Exception):  # A bad header can make pydicom raise almost anything.
+        header = open_dicom(path, stop_before_pixels=True, specific_tags=_TAGS)
+        stored = {key: header.get_item(key).value for key in _TAGS if key in header}
+        foreign = {
+            keyword: value.rstrip(b" \0")
+            for keyword, value in stored.items()
+            if isinstance(value, bytes) and not value.isascii() and dictionary_VR(keyword) in _TEXT
+        }
+        declared = header.get("SpecificCharacterSet") or None
+        if not all(_fits(value, declared) for value in foreign.values()):
+            return declared, foreign
+    return UTF_8, {}
+
+
+def _fits(value: bytes, declared: str | list[str] | None) -> bool:
+    if not declared or declared == "ISO_IR 6":
+        return False
+    if not isinstance(declared, str):  # Escape sequences say which of its sets each part is in.
+        return True
+    if declared != UTF_8 and declared.startswith("ISO") and _decodes(value, "utf-8"):
+        return False
+    return declared in python_encoding and _decodes(value, python_encoding[declared])
+
+
+def _decodes(value: bytes, encoding: str) -> bool:
+    try:
+        value.decode(encoding)
+    except UnicodeError:
+        return False
+    return True
 
 
 def _texts(path: Path) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from spectgrade.readers.dicom_pixels import compression_flags, real_values, stor
 from spectgrade.readers.dicom_series import open_dicom, why_not_spect
 from spectgrade.readers.limits import check_affine, check_file, check_shape
 from spectgrade.readers.raw_scan import RawScan
+from spectgrade.storage.files import fingerprint
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -70,7 +72,12 @@ def _scan(parts: Sequence["Dataset"]) -> RawScan:
         check_shape((columns, rows, sum(counts)))
     slices, affine = _stacked(parts)
     check_affine(affine)
-    return RawScan(Volume(slices.T, LPS_TO_RAS @ affine), read_header(first), flags)
+    header = replace(
+        read_header(first),
+        image=fingerprint([fingerprint(slices.tobytes()), (affine.round(2) + 0).tolist()]),
+        pixels=fingerprint(np.sort(slices, axis=None).tobytes()),
+    )
+    return RawScan(Volume(slices.T, LPS_TO_RAS @ affine), header, flags)
 
 
 def _stacked(parts: Sequence["Dataset"]) -> tuple[np.ndarray, np.ndarray]:

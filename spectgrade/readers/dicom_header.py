@@ -8,7 +8,8 @@ import numpy as np
 
 from spectgrade.decimals import parse_number
 from spectgrade.flags import Code, Flag, ScanError
-from spectgrade.readers.raw_scan import Header, Identity
+from spectgrade.readers.raw_scan import Header, HeaderKeys, Identity
+from spectgrade.storage.files import fingerprint
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 IDENTITY_TAGS = (
     *("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "StudyDate", "SeriesDescription"),
     *("Manufacturer", "ManufacturerModelName", "ConvolutionKernel", "ReconstructionMethod"),
-    "ImageID",
+    *("ImageID", "SOPInstanceUID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex"),
 )
 _UNITS_PER_YEAR = {"": 1, "Y": 1, "M": 12, "W": 365.25 / 7, "D": 365.25}
 
@@ -63,6 +64,25 @@ def read_identity(dataset: "Dataset") -> Identity:
         camera=_text(dataset, "Manufacturer", "ManufacturerModelName"),
         # NM has no field for it, and workstations name the image or the series after it.
         reconstruction=method or _text(dataset, "ImageID") or _text(dataset, "SeriesDescription"),
+    )
+
+
+def read_keys(dataset: "Dataset", slice_type: list[str] | None) -> HeaderKeys:
+    """Fingerprint a header's UIDs and person. `slice_type` is None for a whole volume."""
+
+    def key(text: str) -> str:
+        return fingerprint(text) if text else ""
+
+    instance = _text(dataset, "SOPInstanceUID") if slice_type is None else ""
+    sex = _text(dataset, "PatientSex").upper()
+    return HeaderKeys(
+        series=key(_text(dataset, "SeriesInstanceUID") or instance),
+        volume=key(instance) if slice_type is None else fingerprint(slice_type),
+        owner=key(_text(dataset, "PatientID", "StudyInstanceUID")),
+        patient_id=key(_text(dataset, "PatientID").casefold()),
+        issuer=key(_text(dataset, "IssuerOfPatientID").casefold()),
+        birth_date=key(str(_date(dataset, "PatientBirthDate") or "")),
+        sex=key(sex if sex in ("F", "M") else ""),
     )
 
 

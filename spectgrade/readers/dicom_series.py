@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spectgrade.flags import Code, Flag
-from spectgrade.readers.dicom_header import IDENTITY_TAGS, is_pet_object, read_identity
-from spectgrade.readers.raw_scan import Identity
+from spectgrade.readers.dicom_header import IDENTITY_TAGS, is_pet_object, read_identity, read_keys
+from spectgrade.readers.raw_scan import HeaderKeys, Identity
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -35,6 +35,7 @@ class DicomFile:
     nuclear: bool
     """If so it gets a row, even as a refusal. Other series are merely skipped."""
     identity: Identity = field(default_factory=Identity)
+    keys: HeaderKeys = field(default_factory=HeaderKeys)
 
 
 def looks_like_dicom(path: Path) -> bool:
@@ -66,6 +67,7 @@ def survey_dicom(path: Path) -> DicomFile:
             why_not_spect(header),
             nuclear,
             read_identity(header),
+            read_keys(header, None if whole else [str(header.get("Modality")), *kind]),
         )
     except MemoryError:
         problem = Code.NO_MEMORY_FOR_HEADER()

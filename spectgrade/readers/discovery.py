@@ -13,7 +13,7 @@ from typing import Literal
 from spectgrade.errors import SpectgradeError, first_few
 from spectgrade.flags import Code, Flag
 from spectgrade.readers.dicom_series import DicomFile, looks_like_dicom, survey_dicom
-from spectgrade.readers.raw_scan import Identity
+from spectgrade.readers.raw_scan import HeaderKeys, Identity
 from spectgrade.storage.files import fingerprint
 from spectgrade.storage.run_record import written_by
 
@@ -39,6 +39,7 @@ class ScanFile:
     """Why it will be refused, if that is known without reading its voxels."""
     series: str = ""
     identity: Identity = field(default_factory=Identity)
+    keys: HeaderKeys = field(default_factory=HeaderKeys)
 
     def absolute(self) -> "ScanFile":
         """Make its paths absolute, for a worker whose current folder may be another."""
@@ -125,7 +126,7 @@ class FoundScans:
     """Images that are no SPECT volumes, each series once, with the reason."""
 
 
-def find_scans(sources: Sequence[Path]) -> FoundScans:
+def find_scans(sources: Sequence[Path], *, may_be_none: bool = False) -> FoundScans:
     """Find every scan once, in a stable order, under the shortest name that is unique."""
     scans: dict[tuple[Path, ...], ScanFile] = {}
     skipped: dict[str, str] = {}
@@ -142,7 +143,7 @@ def find_scans(sources: Sequence[Path]) -> FoundScans:
                 scans.setdefault(tuple(map(_absolute, files)), replace(scan, files=files))
             else:
                 skipped[scan.name + scan.series] = str(scan.problem)
-    if not scans:
+    if not (scans or may_be_none):
         others = [f"{name}: {reason}" for name, reason in skipped.items()]
         others += [
             f"To read {source / name}, give that folder itself."
@@ -216,16 +217,14 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[tuple[Path, OSError | None
 
 
 def _series(root: Path, files: list[DicomFile]) -> ScanFile:
-    first = files[0]
+    first, folder = files[0], files[0].path.parent
     paths = tuple(file.path for file in files)
+    name = first.path.relative_to(root).as_posix()
+    scan = ScanFile(name, first.path, paths, "dicom", first.problem, "", first.identity, first.keys)
     if len(files) == 1:
-        name = first.path.relative_to(root).as_posix()
-        return ScanFile(name, first.path, paths, "dicom", first.problem, identity=first.identity)
-    folder = first.path.parent
+        return scan
     name = _absolute(root).name if folder == root else folder.relative_to(root).as_posix()
-    return ScanFile(
-        name, folder, paths, "dicom", first.problem, f"#{first.number or 1}", first.identity
-    )
+    return replace(scan, name=name, path=folder, series=f"#{first.number or 1}")
 
 
 def _absolute(path: Path) -> Path:

@@ -23,6 +23,21 @@ class Identity:
 
 
 @dataclass(frozen=True)
+class HeaderKeys:
+    """Fingerprints that tell a DICOM file's examination and person. Empty if it does not say."""
+
+    series: str = ""
+    volume: str = ""
+    """Which volume of the series: by a multi-frame file's own UID, or by the slices' type."""
+    owner: str = ""
+    """Of the patient's ID and the study's UID."""
+    patient_id: str = ""
+    issuer: str = ""
+    birth_date: str = ""
+    sex: str = ""
+
+
+@dataclass(frozen=True)
 class Header:
     identity: Identity = field(default_factory=Identity)
     origin: Origin = "acquired"
@@ -31,6 +46,10 @@ class Header:
     patient_name: str = field(default="", repr=False)
     """Like the next, kept out of the identity, which goes into every result."""
     accession_number: str = field(default="", repr=False)
+    image: str = ""
+    """A fingerprint of a DICOM scan's values and geometry, whatever their encoding."""
+    pixels: str = ""
+    """One of its values alone, which stays the same if it is mirrored."""
 
 
 @dataclass(frozen=True)

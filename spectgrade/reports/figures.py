@@ -50,11 +50,10 @@ def dashes(rank: int) -> Any:
     return _DASHES[rank % len(_DASHES)]
 
 
-def render(figure: Figure, file_format: str, dpi: int = 200, *, true_type: bool = True) -> bytes:
-    """Save a figure as bytes. Journals ask for TrueType in a PDF, but embedding it is slow."""
+def render(figure: Figure, file_format: str, dpi: int = 200) -> bytes:
     stream = io.BytesIO()
     style: dict[Any, Any] = {
-        "pdf.fonttype": 42 if true_type else 3,
+        "pdf.fonttype": 42,  # TrueType, as journals ask.
         "figure.constrained_layout.use": False,  # Or saving gives one to a figure without.
     }
     with house_style(), mpl.rc_context(style):

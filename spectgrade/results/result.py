@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from spectgrade.flags import Code, Flag, reason_for
+from spectgrade.flags import MAY_PASS, Code, Flag, reason_for
 from spectgrade.geometry.atlas import SIDES, striatal_regions
 from spectgrade.measurement.ratios import OTHER_SBR_NAMES, RATIO_NAMES, derived_ratios
 from spectgrade.measurement.scan import Refusal, Scan
 from spectgrade.readers.raw_scan import Identity
 from spectgrade.storage.files import fingerprint
-from spectgrade.tables.writing import write_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,6 +89,16 @@ def has_flag(result: ScanResult, *codes: Code) -> bool:
     return any(code.key in result.flags for code in codes)
 
 
+def may_pass(result: ScanResult) -> bool:
+    """Whether it is a refusal that another try may end."""
+    return result.status == "refused" and has_flag(result, *MAY_PASS)
+
+
+def may_lack_slices(result: ScanResult) -> bool:
+    doubts = (Code.STRIATUM_CUT_OFF, Code.REFERENCE_CUT_OFF)
+    return result.status == "refused" or has_flag(result, *doubts)
+
+
 def grade_columns(n_grades: int) -> list[str]:
     return [
         *("scan", "status", "grade", "grade_name"),
@@ -128,11 +136,9 @@ def grade_row(result: ScanResult) -> dict[str, Any]:
     }
 
 
-def write_grades(path: Path, results: Iterable[ScanResult], n_grades: int) -> None:
-    """Write the table of grades or, if there are none, of what was measured."""
-    write_csv(
-        path, grade_columns(n_grades) if n_grades else measure_columns(), map(grade_row, results)
-    )
+def table_columns(n_grades: int) -> list[str]:
+    """List the columns of grades.csv or, if there are no grades, of measures.csv."""
+    return grade_columns(n_grades) if n_grades else measure_columns()
 
 
 def result_from_json(stored: Mapping[str, Any]) -> ScanResult:
@@ -182,6 +188,9 @@ class Entry:
     day: int | None = None
     """The study's date, as an ordinal."""
     sides_known: bool = True
+    birth_date: str = ""
+    sex: str = ""
+    """Fingerprints of these two, filled in for a follow-up, to tell apart people with one ID."""
 
     @property
     def key(self) -> str:

@@ -100,12 +100,24 @@ class FollowUp:
         """Since the first scan. Empty if the scans' order is unknown."""
 
     @property
+    def people_differ(self) -> bool:
+        """Whether the scans' headers state different birth dates or sexes."""
+        everyone = [*self.entries, *self.refused]
+        stated = ({one.birth_date for one in everyone}, {one.sex for one in everyone})
+        return any(len(values - {""}) > 1 for values in stated)
+
+    @property
     def why_not_compared(self) -> str:
         dated = [one for one in self.entries if one.day and one.result.age]
         births = [(one.day or 0) / _DAYS_PER_YEAR - (one.result.age or 0) for one in dated]
         examinations = len({entry.day or entry.digest for entry in self.entries})
         if len(self.entries) < 2:
             return "There is no other measured scan of this patient to compare with."
+        if self.people_differ:
+            return (
+                "These scans share a patient ID, but their birth dates or sexes differ, so they "
+                "may be several people's. They are not compared."
+            )
         if examinations > MAX_EXAMINATIONS or (births and np.ptp(births) > _AGE_SLACK_YEARS):
             return (
                 "These scans share a patient ID, but their number or their ages show that they "

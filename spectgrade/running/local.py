@@ -22,6 +22,8 @@ _ROUND_PER_THREAD = 32
 _ROUND_PER_PROCESS = 256
 _SECONDS_WORTH_A_PROCESS = 1.5
 _BYTES_OF_A_PROCESS = 2**29
+# joblib shares larger jobs through files, whose clean-up can race with its workers.
+_BYTES_WORTH_SHARING = 2**27
 # With more, the calling process is busy enough taking the results.
 _MOST_PROCESSES_WITH_THE_CALLER = 4
 _AHEAD_PER_HELPER = 4
@@ -58,7 +60,12 @@ def run(
         ):
             # Finished folds and tasks must not wait in a batch for its others.
             batch_size = 1 if cost.long else "auto"
-            pool = Parallel(processes, return_as="generator_unordered", batch_size=batch_size)
+            pool = Parallel(
+                processes,
+                return_as="generator_unordered",
+                batch_size=batch_size,
+                max_nbytes=_BYTES_WORTH_SHARING,
+            )
         return _guarded(_in_rounds(pool, processes * _ROUND_PER_PROCESS, Payload(job), items))
     threads = 1 if cost.long else min(jobs or cpu_count(), len(items))
     pool = Parallel(threads, backend="threading", return_as="generator_unordered")

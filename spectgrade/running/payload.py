@@ -12,7 +12,7 @@ import numpy as np
 class Payload:
     def __init__(self, job: Callable[[Any], Any]) -> None:
         self._label = uuid4()
-        # As an array, which joblib shares between processes instead of copying it for each item.
+        # As an array, so that joblib can share a large one between processes.
         self.content = np.frombuffer(cloudpickle.dumps(job), np.uint8)
 
     def __call__(self, item: Any) -> Any:

@@ -5,11 +5,11 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from spectgrade.errors import SpectgradeError
 
@@ -18,14 +18,36 @@ StrPath = str | os.PathLike[str]
 
 def write_bytes(path: Path, content: bytes) -> None:
     """Leave `path` either as it was or complete, whatever interrupts the write."""
-    partial = path.with_name(f".{path.name}.partial")
+    with replacing(path) as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Write a file so that it, its name and its folder's name outlast a power cut."""
+    write_bytes(path, content)
+    if os.name == "posix":
+        for folder in path.parents[:2]:
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path, writer: str = "") -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` once it is whole.
+
+    Where several may write the same path at once, each gives a `writer` name of its own.
+    """
+    partial = path.with_name(f".{path.name}{writer}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as stream:
-                stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
+            with partial.open("wb", buffering=2**20) as stream:
+                yield stream
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -40,15 +62,16 @@ def cannot_write(path: Path, error: OSError) -> SpectgradeError:
     )
 
 
-def distinct_stems(names: Sequence[str], given: Mapping[str, str] | None = None) -> dict[str, str]:
+def distinct_stems(
+    names: Sequence[str], is_taken: Callable[[str], bool] = lambda _: False
+) -> dict[str, str]:
     """Give each scan name a file name that is safe anywhere and unique in any letter case."""
-    stems = dict(given or {})
-    taken = {stem.lower() for stem in stems.values()}
-    for name in [name for name in names if name not in stems]:
+    stems, taken = {}, set()
+    for name in dict.fromkeys(names):
         plain = re.sub(r"(?i)\.(nii|hdr|img|dcm)(\.gz)?$", "", name)
         base = stem = re.sub(r"[^A-Za-z0-9_-]+", "_", plain)[-120:].strip("_-") or "scan"
         for number in count(2):
-            if stem.lower() not in taken:
+            if stem.lower() not in taken and not is_taken(stem):
                 break
             stem = f"{base}-{number}"
         stems[name] = stem
@@ -79,21 +102,3 @@ def fingerprint(content: Any) -> str:
     if not isinstance(content, bytes):
         content = json.dumps(content, sort_keys=True).encode()
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-def read_json_lines(path: Path) -> list[Any]:
-    """Read a JSON value from each line, less one that an interruption cut off. No file has none."""
-    values = []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with suppress(ValueError):
-            values.append(json.loads(line))
-    return values
-
-
-def append_json_line(path: Path, content: Any) -> None:
-    try:
-        with path.open("a", encoding="utf-8") as stream:
-            # The break comes first, so a cut-off line cannot spoil the next.
-            stream.write(f"\n{json.dumps(content)}")
-    except OSError as error:
-        raise cannot_write(path, error) from error

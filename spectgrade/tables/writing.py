@@ -17,8 +17,11 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, ob
 
 
 def format_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
-    cells = ([_cell(row.get(column)) for column in columns] for row in rows)
-    return "".join(map(_line, [columns, *cells]))
+    return _line(columns) + "".join(format_row(columns, row) for row in rows)
+
+
+def format_row(columns: Sequence[str], row: Mapping[str, object]) -> str:
+    return _line([_cell(row.get(column)) for column in columns])
 
 
 def _line(cells: Sequence[object]) -> str:

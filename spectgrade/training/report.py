@@ -14,7 +14,7 @@ from spectgrade.reports.evaluation.diagnostics import draw_cohort_saliency, draw
 from spectgrade.reports.evaluation.feature_space import draw_embeddings
 from spectgrade.reports.evaluation.files import EVALUATION_FILES, worst_errors, write_evaluation
 from spectgrade.reports.pages import write_page
-from spectgrade.results.result import ScanResult, write_grades
+from spectgrade.results.result import ScanResult, grade_columns, grade_row
 from spectgrade.tables.writing import write_csv
 from spectgrade.training.cross_validation import CrossValidation
 
@@ -49,7 +49,7 @@ def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
         figures["latent"] = draw_embeddings(embedding, ranks, cohort.scale.names)
     gallery = worst_errors(evaluation, lambda name, _: restore_uptake(scans[name]).uptake)
     write_evaluation(folder, evaluation, gallery, figures)
-    write_grades(folder / "grades.csv", results, len(cohort.scale))
+    write_csv(folder / "grades.csv", grade_columns(len(cohort.scale)), map(grade_row, results))
     write_csv(folder / "folds.csv", ("scan", "grade", "patient", "fold"), _folds(cohort, run))
     write_csv(folder / "findings.csv", ("scan", "status", "reason"), map(asdict, cohort.findings))
     metrics = evaluation.metrics()

@@ -7,7 +7,8 @@ from typing import Any
 from spectgrade.batch.continuation import is_continued, method_to_go_on_with, model_to_go_on_with
 from spectgrade.batch.folder import run_batch
 from spectgrade.batch.jobs import ScanBatch
-from spectgrade.batch.work import OutputOptions, ScanWork
+from spectgrade.batch.scan_files import OutputOptions
+from spectgrade.batch.work import ScanWork
 from spectgrade.config import Preprocessing
 from spectgrade.model.folder import model_folder
 from spectgrade.model.model import Model
@@ -84,7 +85,13 @@ def grade(
         log.warning("%s", note)
     runner = Runner.checked(scheduler, jobs)
     batch = ScanBatch.find(
-        scans, ages=ages, site=site, convention=convention, alignment=alignment, nudges=nudges
+        scans,
+        ages=ages,
+        site=site,
+        convention=convention,
+        alignment=alignment,
+        nudges=nudges,
+        may_be_empty=append,
     )
     outputs = OutputOptions(reports, save_aligned, saliency, show_names, pdf, dicom)
     work = ScanWork.grading(loaded, outputs)
@@ -126,7 +133,12 @@ def measure(
         method = method_to_go_on_with(out)
     runner = Runner.checked(scheduler, jobs)
     batch = ScanBatch.find(
-        scans, ages=ages, convention=convention, alignment=alignment, nudges=nudges
+        scans,
+        ages=ages,
+        convention=convention,
+        alignment=alignment,
+        nudges=nudges,
+        may_be_empty=append,
     )
     work = ScanWork(None, method, OutputOptions(reports, save_aligned, "", show_names, pdf, dicom))
     return run_batch(

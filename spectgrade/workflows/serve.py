@@ -1,27 +1,31 @@
 """`spectgrade serve`."""
 
-import gc
 import logging
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from spectgrade.batch.continuation import model_to_go_on_with
+from spectgrade.batch.migration import migrate_spool
 from spectgrade.batch.node import Node
 from spectgrade.errors import SpectgradeError
 from spectgrade.model.model import Model
 from spectgrade.model.site_profiles import check_site
 from spectgrade.pacs.addresses import Destination, Tls, checked_title
+from spectgrade.pacs.deliveries import Deliveries
 from spectgrade.pacs.outbox import Outbox
 from spectgrade.pacs.receiver import Receiver, without_quoted_values
 from spectgrade.pacs.spool import Spool, claimed
+from spectgrade.storage.database import Database
 from spectgrade.storage.files import StrPath
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
+_DAY_SECONDS = 86400
+_SECONDS_BETWEEN_CLEARINGS = (1, 3600)
 
 
 def serve(
@@ -38,6 +42,7 @@ def serve(
     tls_cert: StrPath | None = None,
     tls_key: StrPath | None = None,
     tls_ca: StrPath | None = None,
+    keep_days: float | None = None,
     stop: threading.Event | None = None,
 ) -> None:
     """Run a DICOM node that grades the scans it is sent, until `stop` is set.
@@ -55,6 +60,7 @@ def serve(
         tls_cert: The node's certificate. With it, receiving and sending both use TLS.
         tls_key: Its private key, if that is in a file of its own.
         tls_ca: The authority that must have signed the certificates of callers and of the PACS.
+        keep_days: Remove a scan from the spool after so long, once its results are delivered.
 
     >>> import threading
     >>> stop = threading.Event()
@@ -67,6 +73,8 @@ def serve(
         raise SpectgradeError("--allow must name at least one AE title that may call the node.")
     if not 0 <= port < 2**16:
         raise SpectgradeError(f"--port must be from 0 to 65535; found {port}.")
+    if keep_days is not None and not keep_days >= 0:
+        raise SpectgradeError(f"--keep-days must be 0 or more; found {keep_days:g}.")
     if not host.strip():
         raise SpectgradeError("--host is empty. To listen on every interface, give 0.0.0.0.")
     title, tls = checked_title(ae_title, "--ae-title"), Tls.load(tls_cert, tls_key, tls_ca)
@@ -75,25 +83,36 @@ def serve(
     check_site(loaded.manifest, site or "")
     if loaded.manifest.chance_warning:
         log.warning(loaded.manifest.chance_warning)
-    node, folder = Node(loaded, Path(out), site, show_names), Path(out, "spool")
     with ExitStack() as stack:
         stack.enter_context(without_quoted_values())
         receiver = Receiver((host, port), title, allowed, tls)
         stack.callback(receiver.close)
+        database = stack.enter_context(closing(Database(Path(out), "grades")))
+        node = Node(loaded, database, site, show_names, deliver=bool(destination))
         node.check_folder()
-        stack.enter_context(claimed(folder))
-        spool, outbox = Spool(folder), None
+        stack.enter_context(claimed(Path(out, "spool")))
+        migrate_spool(database)
+        spool, deliveries, outbox = Spool(database), Deliveries(database), None
         if destination:
-            outbox = Outbox(folder, title, destination, tls)
+            outbox = Outbox(deliveries, title, destination, tls)
             outbox.start()
             stack.callback(outbox.close)
         node.warm_up()
         receiver.start(spool)
+        stack.callback(node.catch_up, at_once=True)
         stack.callback(receiver.close)  # Before the spool is given up.
         log.info("Listening on %s:%d as %s.", host, receiver.port, title)
+        next_clearing = 0.0
         while not (stop and stop.is_set()):
             if ready := spool.next_ready():
-                node.attend(ready, spool, outbox)
-                gc.collect(1)  # A drawn page is a cycle of objects that holds tens of megabytes.
+                node.attend(ready, spool)
+                if outbox:
+                    outbox.wake()
             else:
                 time.sleep(_POLL_SECONDS)
+            node.catch_up()
+            if keep_days is not None and time.monotonic() >= next_clearing:
+                seconds = keep_days * _DAY_SECONDS
+                spool.remove_older_than(seconds, deliveries.is_waiting)
+                soonest, latest = _SECONDS_BETWEEN_CLEARINGS
+                next_clearing = time.monotonic() + min(max(seconds / 10, soonest), latest)

@@ -20,6 +20,7 @@ from spectgrade.storage.files import StrPath
 from spectgrade.tasks import Progress, check_seed, silent
 from spectgrade.training.cross_validation import CrossValidation
 from spectgrade.training.report import REPORT_FILES, report_training
+from spectgrade.training.sites import site_names
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,8 @@ def train(
         cohort = source.load_usable(recipe.preprocessing, folds, progress)
         fold_of = assign_folds(cohort.ranks, cohort.patients, folds, recipe.training.seed)
         run = CrossValidation(cohort, fold_of, recipe, folder.path, device)
-        call = [cohort.fingerprint, cohort.scale.names, earlier.as_recorded(recipe)]
+        sites = site_names(cohort).tolist()
+        call = earlier.training_call(cohort.fingerprint, cohort.scale.names, recipe, sites)
         folder.begin(call, [*model_files(folds), *run.curve_files(), *REPORT_FILES])
 
         model = run.train(runner, own_device, progress)

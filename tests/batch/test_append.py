@@ -35,9 +35,11 @@ def test_only_new_and_changed_scans_are_graded(model, cohort, inbox, tmp_path):
     shutil.copy(scans_of(cohort, 0)[1], inbox / "c.nii.gz")
     results, read = append(model, inbox, out)
     assert read == 2
-    assert results == spectgrade.grade(model, inbox, tmp_path / "fresh")
-    assert (out / "grades.csv").read_bytes() == (tmp_path / "fresh/grades.csv").read_bytes()
-    assert f"{results[2].sbr['putamen_left']:.2f}" in (out / "reports/c.html").read_text("utf-8")
+    assert results[:2] == spectgrade.grade(model, inbox, tmp_path / "fresh")[:2]
+    rows, fresh = read_rows(out / "grades.csv"), read_rows(tmp_path / "fresh/grades.csv")
+    assert rows[1:] == [*fresh[:2], fresh[2] | {"scan": "c.nii.gz (2)"}]
+    page = (out / "reports/c_nii_gz_2.html").read_text("utf-8")
+    assert f"{results[2].sbr['putamen_left']:.2f}" in page
     assert "a.nii.gz" in (out / "index.html").read_text("utf-8")
 
 
@@ -56,14 +58,6 @@ def test_rows_outlive_their_files_and_a_namesake_replaces_none(model, cohort, in
     spectgrade.grade(model, other, out, overwrite=True)
     assert not (out / "aligned").exists()
     assert len(read_rows(out / "grades.csv")) == 1
-
-
-def test_a_half_copied_scan_is_graded_once_it_is_whole(model, inbox, tmp_path):
-    whole = (inbox / "b.nii.gz").read_bytes()
-    (inbox / "b.nii.gz").write_bytes(whole[:9000])
-    assert append(model, inbox, tmp_path / "out")[0][0].status == "refused"
-    (inbox / "b.nii.gz").write_bytes(whole)
-    assert append(model, inbox, tmp_path / "out")[0][0].grade is not None
 
 
 def test_another_model_or_rule_is_refused(model, inbox, tmp_path):

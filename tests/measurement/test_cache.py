@@ -1,4 +1,5 @@
 import shutil
+from contextlib import contextmanager
 from dataclasses import fields, replace
 
 import numpy as np
@@ -118,3 +119,28 @@ def test_a_second_train_aligns_nothing_and_gives_the_same_model(measured, cohort
     spectgrade.adapt(tmp_path / "first", cohort, tmp_path / "adapted")
     assert len(measured) == 28
     assert contents(tmp_path / "first") == contents(tmp_path / "second")
+
+
+def test_two_runs_write_one_entry_and_a_flipped_bit_is_a_miss(
+    measured, folder, cohort, monkeypatch
+):
+    path, replacing = scans_of(cohort, 0)[0], cache.replacing
+
+    @contextmanager
+    def while_another_run_writes(*arguments):
+        monkeypatch.setattr(cache, "replacing", replacing)
+        with replacing(*arguments) as stream:
+            load(path)
+            yield stream
+
+    monkeypatch.setattr(cache, "replacing", while_another_run_writes)
+    (fresh,), (entry,) = load(path), folder.iterdir()
+    content = entry.read_bytes()
+    assert load(path)[0].sbr == fresh.sbr
+    assert len(measured) == 2
+    for at in (8, 90, len(content) // 2, -40, -1):
+        flipped = bytearray(content)
+        flipped[at] ^= 1
+        entry.write_bytes(flipped)
+        assert load(path)[0].sbr == fresh.sbr
+    assert len(measured) == 7

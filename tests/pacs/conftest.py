@@ -7,7 +7,7 @@ from pydicom.uid import generate_uid
 
 import spectgrade
 from tests.dicom_files import write_multiframe
-from tests.pacs.programs import Pacs, free_port, wait_until
+from tests.pacs.programs import Pacs, free_port, wait_until, waiting_in
 
 
 @pytest.fixture
@@ -47,6 +47,7 @@ def serve(out, caplog, monkeypatch):
     monkeypatch.setattr("spectgrade.batch.node.Node.warm_up", lambda _: None)
     # The saliency map is most of a report's time, and other tests cover it.
     monkeypatch.setattr("spectgrade.Model.saliency_map", lambda _, s, m: 0 * s.crop)
+    monkeypatch.setattr("spectgrade.pacs.spool.QUIET_SECONDS", 0.5)
     caplog.set_level(logging.INFO)
     stop, nodes = threading.Event(), []
 
@@ -56,6 +57,7 @@ def serve(out, caplog, monkeypatch):
         wait_until(lambda: "Listening" in caplog.text or (nodes[0].done() and nodes[0].result()))
         return options["port"]
 
+    start.stop = lambda: stop.set() or nodes[0].result(timeout=20)
     with ThreadPoolExecutor() as pool:
         yield start
         stop.set()
@@ -66,6 +68,4 @@ def serve(out, caplog, monkeypatch):
 @pytest.fixture
 def settle(out):
     """Waits until the node has nothing left to grade or deliver."""
-    return lambda: wait_until(
-        lambda: not any(any(out.glob(f"spool/{part}/*")) for part in ("waiting", "outbox"))
-    )
+    return lambda: wait_until(lambda: not waiting_in(out))

@@ -4,13 +4,16 @@ import os
 import shutil
 import socket
 import socketserver
+import sqlite3
 import subprocess
 import sysconfig
 import threading
 import time
+from contextlib import closing, contextmanager
 
 import pydicom
 import pytest
+from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 HOST = "127.0.0.1"
 
@@ -55,6 +58,26 @@ def wait_until(condition, seconds=60):
         time.sleep(0.05)
 
 
+def waiting_in(out):
+    """How many exports and objects a node has yet to grade or deliver."""
+    exports = "SELECT count(*) FROM exports WHERE waiting"
+    objects = "SELECT count(*) FROM deliveries WHERE state = 'waiting'"
+    with closing(sqlite3.connect(out / ".spectgrade-grades.sqlite")) as connection:
+        return connection.execute(f"SELECT ({exports}) + ({objects})").fetchone()[0]
+
+
+@contextmanager
+def scripted_pacs(handler, event=evt.EVT_C_STORE):
+    """A PACS whose answers a test decides. Gives its address."""
+    entity = AE("PACS")
+    entity.supported_contexts = AllStoragePresentationContexts
+    server = entity.start_server((HOST, 0), block=False, evt_handlers=[(event, handler)])
+    try:
+        yield f"PACS@{HOST}:{server.server_address[1]}"
+    finally:
+        entity.shutdown()
+
+
 def call(name, port, *arguments, calling="CAMERA", called="SPECTGRADE"):
     return run(name, "-v", "-aet", calling, "-aec", called, HOST, port, *arguments)
 
@@ -91,6 +114,11 @@ class Pacs:
 
     def objects(self):
         return [pydicom.dcmread(path) for path in self.folder.iterdir()]
+
+    def versions(self, modality="SR"):
+        """Its objects of one kind, oldest first."""
+        own = (one for one in self.objects() if one.Modality == modality)
+        return sorted(own, key=lambda one: (one.ContentDate, one.ContentTime))
 
     def modalities(self):
         return sorted(one.Modality for one in self.objects())

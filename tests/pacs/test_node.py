@@ -4,16 +4,27 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import pydicom
 import pytest
-from pynetdicom import AE, AllStoragePresentationContexts, evt
+from pynetdicom import AE
 
 import spectgrade
 from spectgrade.output_folder import OutputFolder
 from tests.dicom_files import write_multiframe, write_slices
 from tests.helpers import read_rows
-from tests.pacs.programs import HOST, call, free_port, items_of, run, store, wait_until
+from tests.pacs.programs import (
+    HOST,
+    call,
+    free_port,
+    items_of,
+    run,
+    scripted_pacs,
+    store,
+    wait_until,
+    waiting_in,
+)
 
 ALL_THREE = ["DOC", "OT", "SR"]
 
@@ -46,7 +57,7 @@ def test_scans_come_back_once_whatever_is_sent_along(
     settle()
     assert pacs.modalities() == sorted(2 * ALL_THREE)
     assert [bool(row["grade"]) for row in read_rows(out / "grades.csv")] == [True, True]
-    assert len(list(out.glob("spool/scans/*"))) == len(list(out.glob("reports/*.html"))) == 2
+    assert len(list(out.glob("reports/*.html"))) == 2
     shown = caplog.text + " ".join(str(path.relative_to(out)) for path in out.rglob("*"))
     assert not [word for word in ("Müller", "MRN-4711", "ACC-77") if word in shown]
 
@@ -71,7 +82,7 @@ def test_a_slow_sender_gets_one_result_of_the_whole_series(
     assert len(read_rows(out / "grades.csv")) == 1
 
 
-def test_a_slice_that_comes_after_the_result_makes_no_second(
+def test_a_slice_that_comes_after_the_result_joins_its_series(
     serve, pacs, settle, left_lesion, tmp_path, out
 ):
     *slices, top = feet_first(write_slices(tmp_path / "slices", left_lesion[0]))
@@ -80,7 +91,7 @@ def test_a_slice_that_comes_after_the_result_makes_no_second(
     for part in (slices, [top]):
         store(port, *part)
         settle()
-        assert pacs.modalities() == ALL_THREE
+    assert ["PredecessorDocumentsSequence" in one for one in pacs.versions()] == [False, True]
     (page,) = out.glob("reports/*.html")
     assert f"×{len(slices) + 1} voxels" in page.read_text(encoding="utf-8")
 
@@ -97,7 +108,7 @@ def test_a_kill_and_a_pacs_that_is_down_lose_nothing(pacs, settle, left_lesion, 
         wait_until(lambda: any(out.glob("spool/outbox/*.dcm")))
         node.kill()
         node.wait()
-        assert any(out.glob("spool/waiting/*"))
+        assert waiting_in(out)
         node = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         assert any("Results for PACS" in line for line in node.stderr)
         pacs.start()
@@ -123,18 +134,13 @@ def test_a_busy_folder_and_a_rejected_object_only_delay(serve, settle, scan, out
         received.append(event.dataset.Modality)
         return 0
 
-    entity = AE("PACS")
-    entity.supported_contexts = AllStoragePresentationContexts
-    server = entity.start_server((HOST, 0), block=False, evt_handlers=[(evt.EVT_C_STORE, keep)])
-    try:
+    with scripted_pacs(keep) as address:
         with OutputFolder(out, "grade", [], append=True):
-            store(serve(send=f"PACS@{HOST}:{server.server_address[1]}"), scan)
+            store(serve(send=address), scan)
             wait_until(lambda: "Another spectgrade run" in caplog.text)
         wait_until(lambda: sorted(received) == ["DOC", "SR"])
         rejected.clear()
         settle()
-    finally:
-        server.shutdown()
     assert sorted(received) == ALL_THREE
 
 
@@ -173,3 +179,14 @@ def test_associations_are_limited(serve, monkeypatch):
     finally:
         association.release()
     wait_until(lambda: call("echoscu", port).returncode == 0)
+
+
+def test_delivered_scans_leave_the_spool_after_their_days(serve, pacs, settle, scan, out):
+    store(serve(send=pacs.address, keep_days=0), scan)
+    wait_until(lambda: any(out.glob("spool/outbox/*.dcm")))
+    time.sleep(1.2)
+    assert any(out.glob("spool/scans/*/*"))
+    pacs.start()
+    wait_until(lambda: not any(out.glob("spool/scans/*")))
+    assert pacs.modalities() == ALL_THREE
+    assert len(read_rows(out / "grades.csv")) == 1

@@ -115,3 +115,39 @@ def test_z_scores_are_stated_and_doubtful_sides_are_not(scan):
     items = items_of(content[0])
     assert (items["putamen_left?"]["Z_SBR"], items["putamen_left?"]["site"]) == (-3.25, ["Putamen"])
     assert "P_ABNORMAL" not in items["result"]
+
+
+def test_each_object_references_its_own_reconstruction(tmp_path, left_lesion, patient, out):
+    paths = [write_multiframe(tmp_path / f"{n}.dcm", left_lesion[0], **patient) for n in "ab"]
+    spectgrade.measure(paths, out, dicom=True)
+    for path in paths:
+        picture, pdf = (
+            pydicom.dcmread(out / f"dicom/{path.stem}.{k}.dcm") for k in ("picture", "pdf")
+        )
+        sources = [*picture.SourceImageSequence, *pdf.SourceInstanceSequence]
+        own = pydicom.dcmread(path).SOPInstanceUID
+        assert [one.ReferencedSOPInstanceUID for one in sources] == [own, own]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("declared", "name"),
+    [
+        ("ISO_IR 192", "王^小东".encode("gbk")),
+        (None, "Müller^Zoë".encode()),
+        ("ISO_IR 100", "Zoë".encode()),
+    ],
+)
+def test_a_name_that_does_not_fit_its_declaration_keeps_both(declared, name, scan, out):
+    dataset = pydicom.dcmread(scan)
+    del dataset.SpecificCharacterSet
+    dataset.update({"PatientName": name} | ({"SpecificCharacterSet": declared} if declared else {}))
+    dataset.save_as(scan)
+    assert name in scan.read_bytes()
+    spectgrade.measure(scan, out, dicom=True)
+    objects = [pydicom.dcmread(path) for path in out.glob("dicom/*")]
+    stated = [
+        (one.get("SpecificCharacterSet"), one.get_item("PatientName").value.rstrip())
+        for one in objects
+    ]
+    assert stated == [(declared, name)] * 3

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pynetdicom import AE, AllStoragePresentationContexts, evt
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 import spectgrade
 from spectgrade.cli.app import app
+from spectgrade.pacs.addresses import Tls
 from tests.pacs.programs import HOST, call, run, store, wait_until
 
 
@@ -67,6 +69,31 @@ def certificate(folder, name):
     )
     assert made.returncode == 0, made.stdout
     return key, cert
+
+
+def test_an_authority_from_plain_openssl_is_taken_as_python_3_13_sets_tls_up(tmp_path, monkeypatch):
+    default = ssl.create_default_context
+
+    def strict(*arguments, **options):
+        context = default(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    (ca_key, ca), key, cert = certificate(tmp_path, "ca"), tmp_path / "key", tmp_path / "cert"
+    run(
+        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=node"),
+        *("-addext", f"subjectAltName=IP:{HOST}", "-CA", ca, "-CAkey", ca_key),
+        *("-keyout", key, "-out", cert),
+    )
+    tls, (near, far) = Tls.load(cert, key, ca), socket.socketpair()
+    with ThreadPoolExecutor() as pool:
+        served = pool.submit(tls.server.wrap_socket, far, server_side=True)
+        with (
+            tls.client.wrap_socket(near, server_hostname=HOST) as client,
+            served.result() as server,
+        ):
+            assert client.getpeercert() == server.getpeercert() != {}
 
 
 def test_tls_without_client_certificates(serve, tmp_path):

@@ -1,13 +1,14 @@
 """Folders of pages to read, written without grading anything, and ways to read them."""
 
 import csv
+from collections import Counter
 from dataclasses import replace
 
 from spectgrade.geometry.atlas import striatal_regions
 from spectgrade.measurement.scan import Refusal
 from spectgrade.reports.scan.report import ScanReport
 from spectgrade.reports.scan.web_page import scan_page
-from spectgrade.reports.scan.worklist import write_worklist
+from spectgrade.reports.scan.worklist import listing, old_batch, write_worklist
 from spectgrade.results.result import Entry, ScanResult
 from spectgrade.storage.files import write_bytes
 
@@ -46,7 +47,9 @@ def entry(name, grade, scale=("normal", "mild", "moderate", "severe"), **fields)
 
 def write_folder(folder, entries, manifest, header=None):
     """With a `header`, each scan also gets a page, without pictures."""
-    write_worklist(folder / "index.html", entries, manifest)
+    page, listings = folder / "index.html", list(map(listing, entries))
+    statuses = Counter(one.result.status for one in entries)
+    write_worklist(page, listings, statuses, old_batch(page, listings, manifest), manifest)
     for one in entries if header else []:
         report = ScanReport(one.result, Refusal(one.result.scan, "", header), manifest)
         write_bytes(folder / one.page, scan_page(report, one))

@@ -2,7 +2,9 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
@@ -113,3 +115,15 @@ def test_workers_do_not_outlive_a_killed_parent():
         assert len(parent.children()) >= 2
         parent.kill()
         parent.communicate(timeout=20)  # Returns once no worker holds the pipe.
+
+
+def test_a_job_of_a_models_size_is_not_shared_through_files():
+    """Their clean-up can race with the workers, and end a batch with a traceback."""
+    model = np.zeros(2**23, np.uint8)
+
+    def mapped_files(_):
+        shared = Path("/dev/shm").glob(f"joblib_memmapping_folder_{os.getppid()}_*/*")
+        return len(model), list(shared)
+
+    done = Runner(jobs=2).map(mapped_files, range(4), Cost(seconds=1), "", silent)
+    assert list(done) == [(len(model), [])] * 4

@@ -58,6 +58,18 @@ def test_a_killed_run_resumes_to_the_same_model(cohort, tmp_path):
 
 
 @pytest.mark.usefixtures("quick_reports")
+def test_a_run_does_not_resume_with_other_sites(cohort, tmp_path):
+    rows, table = read_rows(cohort / "labels.csv"), tmp_path / "labels.csv"
+    options = {"labels": table, "settings": TINY, "progress": stop_at("Training folds")}
+    write_rows(table, [{key: row[key] for key in ("filename", "grade")} for row in rows])
+    with pytest.raises(Stop):
+        spectgrade.train(cohort, tmp_path / "model", **options)
+    write_rows(table, [row | {"site": "AB"[n % 2]} for n, row in enumerate(read_rows(table))])
+    with pytest.raises(SpectgradeError, match="other inputs or settings"):
+        spectgrade.train(cohort, tmp_path / "model", **options)
+
+
+@pytest.mark.usefixtures("quick_reports")
 def test_a_held_out_scan_never_shapes_its_folds_network(cohort, tmp_path):
     data = shutil.copytree(cohort, tmp_path / "data")
     spectgrade.train(data, tmp_path / "before", settings=TINY)

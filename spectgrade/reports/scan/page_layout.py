@@ -1,35 +1,41 @@
-"""An A4 sheet that is filled from the top. Places are in millimetres from the current line."""
+"""An A4 page that is filled from the top. Places are in millimetres from the current line."""
 
+import io
 import textwrap
+from collections.abc import Iterable
+from functools import cache
 from itertools import count
+from pathlib import Path
 
+import matplotlib as mpl
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.patches import Rectangle
-from matplotlib.textpath import text_to_path
+from PIL import Image
+from reportlab import rl_config
+from reportlab.lib.pagesizes import A4
+from reportlab.lib.units import mm
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfbase import pdfmetrics
+from reportlab.pdfbase.ttfonts import TTFont
+from reportlab.pdfgen.canvas import Canvas
 
 INK, MUTED = "#1c2530", "#55616e"
-_A4_MM = np.array([210, 297])
-_MARGIN_MM = 14
+_HEIGHT_MM, _MARGIN_MM = 297, 14
 WIDTH_MM = 210 - 2 * _MARGIN_MM
-_MM_PER_POINT = 25.4 / 72
 _LINE_SPACING = 1.35
 
 
 class PageLayout:
     def __init__(self, type_size: float) -> None:
-        self.figure = Figure(tuple(_A4_MM / 25.4), layout="none")  # type: ignore[arg-type]
+        self._canvas = Canvas(io.BytesIO(), A4, invariant=True, initialFontName=_font(bold=False))
+        self._canvas.setTitle("DaT SPECT report")
         self._type_size, self._line_mm = type_size, float(_MARGIN_MM)
 
     @property
     def fits(self) -> bool:
-        return bool(self._line_mm <= _A4_MM[1] - _MARGIN_MM / 2)
+        return self._line_mm <= _HEIGHT_MM - _MARGIN_MM / 2
 
-    def advance(self, mm: float) -> None:
-        self._line_mm += mm
+    def advance(self, millimetres: float) -> None:
+        self._line_mm += millimetres
 
     def paragraph(
         self,
@@ -41,14 +47,13 @@ class PageLayout:
         background: str = "",
     ) -> None:
         points *= self._type_size
-        padding, pitch = 1.5 if background else 0, points * _MM_PER_POINT * _LINE_SPACING
+        padding, pitch = 1.5 if background else 0, points / mm * _LINE_SPACING
         lines = _wrapped(text, WIDTH_MM - 2 * padding, points, bold)
         if background:
             self.box(0, 0, WIDTH_MM, len(lines) * pitch + 2 * padding, background)
         for number, line in enumerate(lines):
-            self.text(
-                padding, padding + number * pitch, line, points=points, bold=bold, colour=colour
-            )
+            y = padding + number * pitch
+            self.text(padding, y, line, points=points, bold=bold, colour=colour)
         self.advance(len(lines) * pitch + 2 * padding + 2)
 
     def shortened(self, text: str, width_mm: float) -> str:
@@ -66,44 +71,59 @@ class PageLayout:
         colour: str = INK,
         align: str = "left",
     ) -> None:
-        printable = "".join(one if one.isprintable() or one == "\n" else "?" for one in text)
-        baseline = y + points * _MM_PER_POINT * (0.9 + 1.2 * text.count("\n"))
-        left, bottom, _, _ = self._rectangle(x, baseline, 0, 0)
-        weight = "bold" if bold else "normal"
-        self.figure.text(
-            left, bottom, printable, size=points, weight=weight, color=colour, ha=align
-        )
+        printable, canvas = "".join(one if one.isprintable() else "?" for one in text), self._canvas
+        canvas.setFont(_font(bold=bold), points)
+        canvas.setFillColor(colour)
+        left, baseline = self._point(x, y + 0.9 * points / mm)
+        left -= {"left": 0, "center": 0.5, "right": 1}[align] * canvas.stringWidth(printable)
+        canvas.drawString(left, baseline, printable)
 
     def box(self, x: float, y: float, width: float, height: float, colour: str) -> None:
-        left, bottom, across, up = self._rectangle(x, y, width, height)
-        self.figure.add_artist(Rectangle((left, bottom), across, up, facecolor=colour, zorder=0))
+        self._canvas.setFillColor(colour)
+        self._canvas.rect(*self._point(x, y + height), width * mm, height * mm, stroke=0, fill=1)
 
-    def axes(self, x: float, y: float, width: float, height: float) -> Axes:
-        return self.figure.add_axes(self._rectangle(x, y, width, height))
+    def image(self, x: float, y: float, width: float, height: float, rgb: np.ndarray) -> None:
+        picture, corner = ImageReader(Image.fromarray(rgb)), self._point(x, y + height)
+        # ReportLab would encode it as ASCII in Python, which takes longer than all the rest.
+        as_ascii, rl_config.useA85 = rl_config.useA85, False
+        try:
+            self._canvas.drawImage(picture, *corner, width * mm, height * mm)
+        finally:
+            rl_config.useA85 = as_ascii
 
-    def pixels(self, dpi: int) -> np.ndarray:
-        self.figure.set_dpi(dpi)
-        canvas = FigureCanvasAgg(self.figure)
-        canvas.draw()
-        return np.array(canvas.buffer_rgba())[..., :3].copy()
+    def lines(self, lines: Iterable[np.ndarray], colour: str, *, dashed: bool = False) -> None:
+        """Draw lines through points that are given as rows of x and y."""
+        path = self._canvas.beginPath()
+        for line in lines:
+            first, *others = (self._point(x, y) for x, y in line.tolist())
+            path.moveTo(*first)
+            for point in others:
+                path.lineTo(*point)
+        self._canvas.setLineWidth(0.5)
+        self._canvas.setDash([2, 1] if dashed else [])
+        self._canvas.setStrokeColor(colour)
+        self._canvas.drawPath(path)
 
-    def _rectangle(
-        self, x: float, y: float, width: float, height: float
-    ) -> tuple[float, float, float, float]:
-        across, up = _A4_MM
-        return (
-            (_MARGIN_MM + x) / across,
-            1 - (self._line_mm + y + height) / up,
-            width / across,
-            height / up,
-        )
+    def pdf(self) -> bytes:
+        return self._canvas.getpdfdata()
+
+    def _point(self, x: float, y: float) -> tuple[float, float]:
+        return (_MARGIN_MM + x) * mm, (_HEIGHT_MM - self._line_mm - y) * mm
+
+
+@cache
+def _font(*, bold: bool) -> str:
+    """Register the DejaVu Sans that comes with Matplotlib, which has most alphabets."""
+    name = "DejaVuSans-Bold" if bold else "DejaVuSans"
+    pdfmetrics.registerFont(TTFont(name, Path(mpl.get_data_path(), "fonts/ttf", f"{name}.ttf")))
+    return name
 
 
 def _wrapped(text: str, width_mm: float, points: float, bold: bool) -> list[str]:
-    font, lines = FontProperties(size=points, weight="bold" if bold else "normal"), []
-    for letters in count(int(width_mm / (0.5 * points * _MM_PER_POINT)), -4):
+    lines = []
+    for letters in count(int(width_mm * mm / (0.5 * points)), -4):
         lines = textwrap.wrap(text, max(letters, 1))
-        widths = (text_to_path.get_text_width_height_descent(one, font, False)[0] for one in lines)
-        if letters <= 1 or all(width * _MM_PER_POINT <= width_mm for width in widths):
+        widths = (pdfmetrics.stringWidth(line, _font(bold=bold), points) for line in lines)
+        if letters <= 1 or all(width <= width_mm * mm for width in widths):
             break
     return lines

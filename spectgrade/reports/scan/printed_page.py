@@ -1,18 +1,22 @@
 """A scan's report on one A4 page, as a PDF and as a picture. It needs no browser."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from functools import cached_property
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+import pypdfium2
+from PIL import Image
 
 from spectgrade.measurement.scan import Scan
 from spectgrade.reports import wording
-from spectgrade.reports.brain_images import CORONAL, SAGITTAL, SBR_SCALE, SLAB, reference_outlines
-from spectgrade.reports.figures import house_style, render
+from spectgrade.reports.brain_images import (
+    CORONAL,
+    SAGITTAL,
+    SBR_SCALE,
+    SLAB,
+    palette,
+    reference_outlines,
+)
 from spectgrade.reports.scan.page_layout import INK, MUTED, WIDTH_MM, PageLayout
 from spectgrade.reports.scan.report import ScanReport
 from spectgrade.results.result import ScanResult
@@ -24,31 +28,20 @@ _TABLE_ROW_MM = 5.2
 
 
 class PrintedPage:
-    def __init__(self, report: ScanReport) -> None:
-        with _quietly():
-            # Long reasons and names get smaller type, never a second page.
-            for size in (1.0, 0.85, 0.7, 0.5):
-                self._page = _lay_out(report, size)
-                if self._page.fits:
-                    break
+    """It is drawn once, as a PDF. Neither library that it uses is safe for several threads."""
 
-    @cached_property
-    def pdf(self) -> bytes:
-        with _quietly():
-            return render(self._page.figure, "pdf", true_type=False)
+    def __init__(self, report: ScanReport) -> None:
+        # Long reasons and names get smaller type, never a second page.
+        for size in (1.0, 0.85, 0.7, 0.5):
+            if (page := _lay_out(report, size)).fits:
+                break
+        self.pdf = page.pdf()
 
     @cached_property
     def picture(self) -> np.ndarray:
         """RGB, shaped (row, column, 3)."""
-        with _quietly():
-            return self._page.pixels(_PICTURE_DPI)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    with house_style(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
+        with closing(pypdfium2.PdfDocument(self.pdf)) as document:
+            return document[0].render(_PICTURE_DPI / 72, rev_byteorder=True).to_numpy().copy()
 
 
 def _lay_out(report: ScanReport, size: float) -> PageLayout:
@@ -58,6 +51,8 @@ def _lay_out(report: ScanReport, size: float) -> PageLayout:
     )
     if report.who:
         page.paragraph(" · ".join(report.who), points=10, bold=True)
+    if report.replaces:
+        page.paragraph(report.replaces, background="#fff4d6")
     page.paragraph(report.headline, points=16, bold=True)
     if result.reason:
         page.paragraph(result.reason, background="#fde8dd")
@@ -99,32 +94,39 @@ def _draw_views(page: PageLayout, scan: Scan) -> None:
     for view, (x, y, height) in places.items():
         picture = np.nan_to_num(view.picture(scan.uptake)) - 1
         width = height * picture.shape[1] / picture.shape[0]
-        axes = page.axes(x, y + 1, width, height)
-        low, high = SBR_SCALE
-        image = axes.imshow(picture, cmap="inferno", vmin=low, vmax=high, interpolation="bilinear")
-        _outline(axes, view.outlines(regions), "white", "-")
-        _outline(axes, reference_outlines(view), "#9fd4ff", "--")
+        page.image(x, y + 1, width, height, _coloured(picture))
+        corner, pixel_mm = np.array([x, y + 1]), height / picture.shape[0]
+        outlines = {"#ffffff": view.outlines(regions), "#9fd4ff": reference_outlines(view)}
+        for colour, lines in outlines.items():
+            on_page = (corner + (line + 0.5) * pixel_mm for line in lines)
+            page.lines(on_page, colour, dashed=colour != "#ffffff")
         marks = [mark + (doubt if view.axis else "") for mark in view.marks]
         page.text(x + 1, y + height / 2, marks[0], bold=True, colour="white")
         page.text(x + width - 1, y + height / 2, marks[1], bold=True, colour="white", align="right")
         caption = view.caption + ("" if view.axis else doubt)
         page.text(x + width / 2, y + height + 2, caption, points=7.5, colour=MUTED, align="center")
-        axes.set_axis_off()
     x = beside + small + 6
     page.text(x, 2, "Binding ratio", bold=True)
-    bar = page.figure.colorbar(image, page.axes(x, 7, 50, 3.5), orientation="horizontal")
-    bar.ax.tick_params(labelsize=8)
+    low, high = SBR_SCALE
+    page.image(x, 7, 50, 3.5, _coloured(np.linspace(low, high, 64)[None]))
+    for ratio in range(low, high + 1):
+        at = x + 50 * (ratio - low) / (high - low)
+        page.text(at, 11.5, f"{ratio}".replace("-", "−"), points=8, align="center")
     key = (
-        "In MNI space; the axial view is\nseen from the feet. Solid lines\n"
-        "are the measuring regions, and\nthe dashed line the reference."
+        *("In MNI space; the axial view is", "seen from the feet. Solid lines"),
+        *("are the measuring regions, and", "the dashed line the reference."),
     )
-    page.text(x, 19, key, points=8, colour=MUTED)
+    for number, line in enumerate(key):
+        page.text(x, 19 + 3.4 * number, line, points=8, colour=MUTED)
     page.advance(large + 9)
 
 
-def _outline(axes: Axes, lines: list[np.ndarray], colour: str, dashes: str) -> None:
-    collection = LineCollection(lines, colors=colour, linewidths=0.5, linestyles=dashes)
-    axes.add_collection(collection, autolim=False)
+def _coloured(ratios: np.ndarray) -> np.ndarray:
+    """Enlarge a picture of binding ratios smoothly, and give it its colours as RGB."""
+    (low, high), (rows, columns) = SBR_SCALE, ratios.shape
+    image = Image.fromarray(ratios.astype(np.float32))
+    larger = np.asarray(image.resize((3 * columns, 3 * rows), Image.Resampling.BILINEAR))
+    return palette(256)[(255 * (larger - low) / (high - low)).clip(0, 255).astype(int), :3]
 
 
 def _draw_table(page: PageLayout, report: ScanReport) -> None:

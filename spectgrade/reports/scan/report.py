@@ -54,6 +54,8 @@ class ScanReport:
     manifest: Manifest | None
     """None if the scan was only measured."""
     show_names: bool = False
+    replaces: str = ""
+    """Says that it replaces an earlier result, and why. Empty for a first result."""
     made: date = field(default_factory=date.today)
 
     @property

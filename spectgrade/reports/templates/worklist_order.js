@@ -1,5 +1,9 @@
 // Which scans the worklist shows, and in what order.
 const { scale, rows, oldBatch } = JSON.parse(byId("data").textContent);
+// Only a patient with several scans gets a link to their page.
+const scansOf = new Map();
+for (const { patientPage } of rows) scansOf.set(patientPage, (scansOf.get(patientPage) ?? 0) + 1);
+for (const row of rows) if (scansOf.get(row.patientPage) < 2) row.patientPage = "";
 const PAGE_SIZE = 100;
 const URGENCY = { review: 0, refused: 1, graded: 2, measured: 2 };
 const names = new Intl.Collator(undefined, { numeric: true });

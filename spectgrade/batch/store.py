@@ -1,0 +1,223 @@
+"""The examinations of a results folder, each with its results and its nudges."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+from spectgrade.readers.laterality import Convention
+from spectgrade.readers.raw_scan import HeaderKeys, Identity
+from spectgrade.reports.scan.worklist import listing
+from spectgrade.results.result import Entry, grade_row, result_from_json, table_columns
+from spectgrade.results.version import Version
+from spectgrade.storage.database import Database, now
+from spectgrade.tables.writing import format_row
+
+_SELECT = """
+SELECT examinations.id, name, stem, state, entry, version,
+    (SELECT nudge FROM corrections WHERE examination = examinations.id ORDER BY id DESC)
+FROM examinations JOIN results
+    ON results.id = (SELECT max(id) FROM results WHERE examination = examinations.id)
+WHERE position IS NOT NULL
+"""
+_LAST_POSITION = "SELECT coalesce(max(position), 0) + 1 FROM examinations"
+# Anonymisers give thousands of scans one ID, and their page would grow with the folder.
+_MOST_ON_A_PAGE = 50
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user has said about a scan, in a table, a path or an option."""
+
+    age: float | None = None
+    site: str = ""
+    patient: str = ""
+    date: str = ""
+    convention: Convention | None = None
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Fingerprints of an examination as it was last seen. Each is empty if it is unknown."""
+
+    place: str = ""
+    """Of its path, since that may hold a name."""
+    stamp: str = ""
+    """Of its files' sizes and times."""
+    digest: str = ""
+    """Of its files' content."""
+    pixels: str = ""
+    options: str = ""
+    """Of all else that shaped its result and files. Empty while those are to be made again."""
+    keys: HeaderKeys = field(default_factory=HeaderKeys)
+    n_files: int = 0
+
+
+@dataclass(frozen=True)
+class Examination:
+    name: str
+    """As in the column `scan`. It never changes."""
+    stem: str
+    """What the names of its reports and other files start with."""
+    entry: Entry
+    """Its current result."""
+    version: Version
+    seen: Seen = field(default_factory=Seen)
+    stated: Stated = field(default_factory=Stated)
+    nudge: tuple[float, ...] = ()
+    id: int = 0
+    """0 until it is stored."""
+
+
+class Store:
+    def __init__(self, database: Database, n_grades: int = 0) -> None:
+        self.database, self.columns = database, table_columns(n_grades)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.database.query("SELECT 1 FROM examinations LIMIT 1")
+
+    def find(
+        self, by: Literal["place", "digest", "series", "name"], value: str
+    ) -> list[Examination]:
+        key = os.fsencode(value) if by == "name" else value
+        rows = self.database.query(f"{_SELECT} AND {by} = ? ORDER BY 1", key) if value else []
+        return list(map(_examination, rows))
+
+    def of_patient(self, page: str) -> list[Examination]:
+        """List the latest examinations on a patient's page, in the order of their rows."""
+        latest = f"{_SELECT} AND patient = ? ORDER BY position DESC LIMIT {_MOST_ON_A_PAGE}"
+        return list(map(_examination, reversed(self.database.query(latest, page))))
+
+    def has_name(self, name: str) -> bool:
+        query = "SELECT 1 FROM examinations WHERE name = ?"
+        return bool(self.database.query(query, os.fsencode(name)))
+
+    def has_stem(self, stem: str) -> bool:
+        return bool(self.database.query("SELECT 1 FROM examinations WHERE stem = ?", stem))
+
+    def save(self, new: Examination, earlier: Examination | None) -> Examination:
+        """Store an examination. A result or a nudge that differs is added after the earlier."""
+        entry, change = _without_identifiers(new.entry), self.database.change
+        state = json.dumps({"seen": asdict(new.seen), "stated": asdict(new.stated)})
+        with self.database.transaction():
+            number = earlier.id if earlier else self._insert(new)
+            change(
+                "UPDATE examinations SET place = ?, digest = ?, series = ?, patient = ?, state = ?"
+                " WHERE id = ?",
+                *(new.seen.place, new.seen.digest, new.seen.keys.series, entry.patient_page),
+                *(state, number),
+            )
+            if new.nudge != (earlier.nudge if earlier else ()):
+                insert = "INSERT INTO corrections VALUES (NULL, ?, ?, ?)"
+                change(insert, number, now(), json.dumps(new.nudge))
+            if not earlier or (entry, new.version) != (earlier.entry, earlier.version):
+                self._add_result(number, entry, new.version, earlier)
+        return replace(new, id=number)
+
+    def drop_row(self, examination: Examination) -> None:
+        """Take an examination off the table and the pages. Its results stay in the database."""
+        with self.database.transaction():
+            change, number = self.database.change, examination.id
+            change("UPDATE examinations SET position = NULL WHERE id = ?", number)
+            change("DELETE FROM overview WHERE examination = ?", number)
+            self.mark_stale([examination.entry.patient_page])
+
+    def move_to_end(self, examinations: Iterable[Examination]) -> None:
+        with self.database.transaction():
+            for one in examinations:
+                update = f"UPDATE examinations SET position = ({_LAST_POSITION}) WHERE id = ?"
+                self.database.change(update, one.id)
+
+    def overview(self, part: Literal["row", "listing"]) -> list[bytes]:
+        """Give every row as the table or the worklist has it, which was made with its result."""
+        return self.database.column(
+            f"SELECT {part} FROM examinations CROSS JOIN overview ON examination = id"
+            " ORDER BY position"
+        )
+
+    def statuses(self) -> dict[str, int]:
+        return dict(self.database.query("SELECT status, count(*) FROM overview GROUP BY status"))
+
+    def stale_pages(self) -> list[str]:
+        return self.database.column("SELECT name FROM stale_pages")
+
+    def mark_stale(self, pages: Iterable[str]) -> None:
+        for page in filter(None, pages):
+            self.database.change("INSERT OR IGNORE INTO stale_pages VALUES (?)", page)
+
+    def files(self) -> list[str]:
+        return self.database.column("SELECT name FROM files")
+
+    def owns(self, file: str) -> bool:
+        return bool(self.database.query("SELECT 1 FROM files WHERE name = ?", file))
+
+    def note_written(self, files: Sequence[str]) -> None:
+        """Record that these files are the folder's own, and that no page is stale any more."""
+        with self.database.transaction() as connection:
+            connection.executemany("INSERT OR IGNORE INTO files VALUES (?)", zip(files))
+            connection.execute("DELETE FROM stale_pages")
+
+    def fact(self, name: str) -> Any:
+        found = self.database.column("SELECT value FROM facts WHERE name = ?", name)
+        return json.loads(found[0]) if found else None
+
+    def set_fact(self, name: str, value: object) -> None:
+        self.database.change("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+
+    def clear(self) -> None:
+        """Forget every result. What the node has received and has to deliver stays."""
+        tables = ("facts", "examinations", "results", "corrections", "readings", "overview")
+        with self.database.transaction() as connection:
+            for table in (*tables, "stale_pages", "files"):
+                connection.execute(f"DELETE FROM {table}")
+
+    def _insert(self, new: Examination) -> int:
+        return self.database.change(
+            "INSERT INTO examinations (name, stem, position, state)"
+            f" VALUES (?, ?, ({_LAST_POSITION}), '')",
+            *(os.fsencode(new.name), new.stem),
+        )
+
+    def _add_result(
+        self, number: int, entry: Entry, version: Version, earlier: Examination | None
+    ) -> None:
+        why = ""
+        if earlier:
+            is_same = version.made == earlier.version.made
+            why = "its files were made again" if is_same else version.why or "it was tried again"
+        self.database.change(
+            "INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?)",
+            *(number, now(), why, json.dumps(asdict(entry)), json.dumps(asdict(version))),
+        )
+        row = format_row(self.columns, grade_row(entry.result)).encode(errors="backslashreplace")
+        overview = (number, entry.result.status, row, listing(entry))
+        self.database.change("REPLACE INTO overview VALUES (?, ?, ?, ?)", *overview)
+        self.mark_stale([entry.patient_page, earlier.entry.patient_page if earlier else ""])
+
+
+def entry_from_json(stored: dict[str, Any]) -> Entry:
+    return replace(Entry(**stored), result=result_from_json(stored["result"]))
+
+
+def _without_identifiers(entry: Entry) -> Entry:
+    """Leave out the patient's ID, the UIDs and the date of the scan's header."""
+    identity = entry.result.identity
+    camera = Identity(camera=identity.camera, reconstruction=identity.reconstruction)
+    return replace(entry, result=replace(entry.result, identity=camera))
+
+
+def _examination(row: Sequence[Any]) -> Examination:
+    number, name, stem, *documents, nudge = row
+    state, entry, version = map(json.loads, documents)
+    return Examination(
+        os.fsdecode(name),
+        stem,
+        entry_from_json(entry),
+        Version(**version),
+        Seen(**state["seen"] | {"keys": HeaderKeys(**state["seen"]["keys"])}),
+        Stated(**state["stated"]),
+        tuple(json.loads(nudge or "[]")),
+        number,
+    )

@@ -1,0 +1,264 @@
+"""One examination has one row, whatever happens to its file."""
+
+import os
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pydicom
+import pytest
+from typer.testing import CliRunner
+
+import spectgrade
+from spectgrade import SpectgradeError
+from spectgrade.batch import work
+from spectgrade.cli.app import app
+from spectgrade.flags import Code
+from spectgrade.measurement.scan import Refusal
+from spectgrade.output_folder import OutputFolder
+from spectgrade.readers.raw_scan import Header
+from spectgrade.results.result import patient_page
+from tests.batch.conftest import tiny
+from tests.dicom_files import write_multiframe, write_slices
+from tests.helpers import Stop, read_rows, save, stop_at, write_rows
+from tests.pacs.programs import items_of, wait_until
+
+pytestmark = pytest.mark.usefixtures("quick_scans")
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    return tmp_path / "inbox"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def append(inbox, out):
+    """Appends the inbox, and gives each row's ratio by its name."""
+
+    def run(**options):
+        spectgrade.measure(inbox, out, **{"append": True} | options)
+        rows = read_rows(out / "measures.csv")
+        return {row["scan"]: float(row["sbr_putamen_left"] or 0) for row in rows}
+
+    return run
+
+
+def nifti(path, value):
+    return save(path, tiny(value).voxels, tiny(value).affine)
+
+
+def stored(out, query):
+    with closing(sqlite3.connect(out / ".spectgrade-measures.sqlite")) as connection:
+        return connection.execute(query).fetchall()
+
+
+def test_two_series_with_one_number_stay_apart(inbox, out, append):
+    for value, prefix in ((1, "M"), (2, "N")):
+        write_slices(inbox, tiny(value), prefix, SeriesNumber=1, PatientID=f"P{value}")
+    first = append(dicom=True)
+    assert append() == first == {"inbox#1": 1, "inbox#1-2": 2}
+    write_slices(inbox, tiny(3), "A", SeriesNumber=1, PatientID="P3")
+    assert append() == first | {"inbox#1 (2)": 3}
+    reports = map(pydicom.dcmread, out.glob("dicom/*.numbers.dcm"))
+    stated = {one.PatientID: items_of(one)["putamen_left"]["SBR"] for one in reports}
+    assert stated == {"P1": 1, "P2": 2, "P3": 3}
+
+
+def test_a_new_scan_under_an_old_name_gets_a_new_row(inbox, out, append, caplog):
+    for value in (1, 2):
+        path = write_multiframe(inbox / "DATSCAN.dcm", tiny(value), PatientID=f"P{value}")
+        os.utime(path, (0, 0))
+        rows = append(reports=True)
+    assert rows == append() == {"DATSCAN.dcm": 1, "DATSCAN.dcm (2)": 2}
+    assert "Its row is DATSCAN.dcm (2)" in caplog.text
+    assert sorted(path.read_text() for path in out.glob("reports/*")) == ["1", "2"]
+    pages = [path.read_text("utf-8") for path in out.glob("patients/*")]
+    assert sorted("DATSCAN.dcm (2)" in page for page in pages) == [False, True]
+
+
+def test_a_corrected_file_supersedes_and_says_why(inbox, out, append):
+    uids = {"SeriesInstanceUID": "1.2", "SOPInstanceUID": "1.3"}
+    for value, patient in ((1, "P1"), (2, "P1"), (2, "P2")):
+        write_multiframe(inbox / "a.dcm", tiny(value), PatientID=patient, **uids)
+        assert append() == {"a.dcm": value}
+    assert [why for (why,) in stored(out, "SELECT why FROM results")] == [
+        "",
+        "the scan's pixels or its orientation have changed",
+        "the patient's or the study's details have changed",
+    ]
+    # Another ID and other pixels under the same UIDs, as from a careless anonymiser.
+    write_multiframe(inbox / "a.dcm", tiny(3), PatientID="P3", **uids)
+    assert append() == {"a.dcm": 2, "a.dcm (2)": 3}
+
+
+def test_a_nudge_lasts_and_passes_to_no_other_scan(inbox, tmp_path, append):
+    nifti(inbox / "a.nii", 1)
+    nudges = write_rows(tmp_path / "nudges.csv", [{"scan": "a.nii", "x": 2}])
+    assert append(nudges=nudges) == append() == {"a.nii": 1.2}
+    nifti(inbox / "a.nii", 2)
+    assert append(nudges=nudges) == {"a.nii": 1.2, "a.nii (2)": 2}
+    for x in (3, 0):
+        write_rows(nudges, [{"scan": "a.nii (2)", "x": x}])
+        assert append(nudges=nudges) == {"a.nii": 1.2, "a.nii (2)": 2 + x / 10}
+
+
+def test_a_scan_that_is_given_to_another_patient_leaves_the_first(inbox, out, tmp_path, append):
+    nifti(inbox / "early.nii", 3), nifti(inbox / "late.nii", 1)
+    page = out / patient_page("P1")
+    for patient in ("P1", "P2"):
+        rows = [("early.nii", "P1", "2020-01-01"), ("late.nii", patient, "2022-01-01")]
+        rows = [dict(zip(("scan", "patient", "date"), row, strict=True)) for row in rows]
+        append(reports=True, ages=write_rows(tmp_path / "table.csv", rows))
+        assert ("Binding has fallen" in page.read_text("utf-8")) == (patient == "P1")
+    append()
+    assert "late.nii" not in page.read_text("utf-8")
+    assert "late.nii" in (out / patient_page("P2")).read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [{}, {"PatientBirthDate": "19500202"}, {"PatientSex": "M"}, {"IssuerOfPatientID": "South"}],
+)
+def test_two_people_with_one_id_are_not_compared(difference, inbox, out, append, caplog):
+    person = {"PatientID": "4711", "PatientBirthDate": "19500101", "PatientSex": "F"}
+    person["IssuerOfPatientID"] = "North"
+    write_multiframe(inbox / "b.dcm", tiny(3), StudyDate="20200101", **person)
+    append(reports=True)
+    write_multiframe(inbox / "a.dcm", tiny(1), StudyDate="20220101", **person | difference)
+    append(), append()
+    pages = "".join(path.read_text("utf-8") for path in out.glob("patients/*"))
+    assert ("Binding has fallen" in pages) == (not difference)
+    assert ("not compared" in caplog.text) == bool(difference)
+
+
+def test_a_refusal_for_lack_of_memory_is_tried_again(inbox, append, monkeypatch):
+    nifti(inbox / "a.nii", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(work, "load", lambda *_, **__: Refusal.of("a.nii", MemoryError(), Header()))
+        assert append() == {"a.nii": 0}
+    assert append() == {"a.nii": 1}
+
+
+@pytest.mark.parametrize("size", [0, 200, 1500])
+@pytest.mark.parametrize("name", ["a.nii", "a.dcm"])
+def test_a_half_copied_scan_costs_neither_a_row_nor_a_result(name, size, inbox, append):
+    path = nifti(inbox / name, 1) if name == "a.nii" else write_multiframe(inbox / name, tiny(1))
+    whole = path.read_bytes()
+    for expected in (0, 1):
+        path.write_bytes(whole[:size])
+        assert append().get(name, 0) == expected
+        path.write_bytes(whole)
+        assert append() == {name: 1}
+
+
+def test_a_file_that_is_replaced_while_it_is_read_gets_no_result(inbox, append, monkeypatch):
+    nifti(inbox / "a.nii", 1)
+    load = work.load
+    with monkeypatch.context() as patch:
+        patch.setattr(work, "load", lambda *a, **k: nifti(inbox / "a.nii", 2) and load(*a, **k))
+        assert append() == {"a.nii": 0}
+    assert append() == {"a.nii": 2}
+
+
+def test_a_moved_file_keeps_its_row_and_an_empty_inbox_is_no_error(inbox, out, append):
+    path = nifti(inbox / "a.nii", 1)
+    append()
+    (inbox / "done").mkdir()
+    path.rename(inbox / "done/renamed.nii")
+    assert append() == {"a.nii": 1}
+    shutil.rmtree(inbox / "done")
+    assert append() == {"a.nii": 1}
+    assert (
+        CliRunner().invoke(app, ["measure", str(inbox), "--out", str(out), "--append"]).exit_code
+        == 0
+    )
+
+
+def test_a_folder_that_has_lost_its_database_is_refused(inbox, out, append):
+    nifti(inbox / "a.nii", 1).rename(inbox / "b.nii")
+    append()
+    before = (out / "measures.csv").read_bytes()
+    (out / ".spectgrade-measures.sqlite").unlink()
+    with pytest.raises(SpectgradeError, match="lost the hidden file"):
+        append()
+    assert (out / "measures.csv").read_bytes() == before
+    assert append(append=False, overwrite=True) == {"b.nii": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"reports": True}])
+def test_a_killed_append_may_be_finished_without_append(options, inbox, out, tmp_path, append):
+    nifti(inbox / "a.nii", 1)
+    append(reports=True)
+    (inbox / "a.nii").rename(tmp_path / "a.nii")
+    nifti(inbox / "b.nii", 2), nifti(inbox / "c.nii", 3)
+    with pytest.raises(Stop):
+        append(progress=stop_at("Measuring"), **options)
+    assert append(append=False, **options) == {"a.nii": 1, "b.nii": 2, "c.nii": 3}
+    nifti(inbox / "a.nii", 4)
+    assert append(append=False, overwrite=True, reports=True)["a.nii"] == 4
+
+
+def test_a_picture_that_fails_costs_no_result(inbox, out, append, monkeypatch, caplog):
+    nifti(inbox / "a.nii", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr("spectgrade.reports.scan.printed_page._draw_views", None)
+        assert append(pdf=True, reports=True) == {"a.nii": 1}
+    assert "its printed page could not be made" in caplog.text
+    assert (out / "reports/a.html").exists()
+    append()
+    assert (out / "pdf/a.pdf").exists()
+
+
+def test_a_latin_1_file_name_gets_its_pdf(inbox, out, append):
+    nifti(inbox / os.fsdecode(b"M\xfcller.nii"), 1)
+    assert list(append(pdf=True, reports=True).values()) == list(append().values()) == [1]
+    assert len(list(out.glob("pdf/*.pdf"))) == 1
+
+
+def test_writers_take_turns_and_readers_do_not_wait(inbox, out, append, caplog):
+    nifti(inbox / "a.nii", 1)
+    append()
+    nifti(inbox / "b.nii", 2)
+    with ThreadPoolExecutor() as pool:
+        with OutputFolder(out, "measure", [], append=True):
+            waiting = pool.submit(append)
+            wait_until(lambda: "Waiting for it" in caplog.text)
+            assert stored(out, "SELECT count(*) FROM results") == [(1,)]
+        assert waiting.result() == {"a.nii": 1, "b.nii": 2}
+    assert stored(out, "PRAGMA journal_mode") == [("delete",)]
+
+
+def test_the_database_holds_no_identifier(inbox, out, append):
+    header = {"PatientID": "MRN-4711", "PatientName": "Meier", "PatientBirthDate": "19500102"}
+    write_multiframe(inbox / "a.dcm", tiny(1), AccessionNumber="ACC-77", **header)
+    append(dicom=True, reports=True)
+    content = (out / ".spectgrade-measures.sqlite").read_bytes()
+    assert not [one for one in (*header.values(), "ACC-77") if one.encode() in content]
+
+
+def test_a_table_that_describes_a_namesake_files_no_one_under_its_patient(
+    inbox, out, tmp_path, append
+):
+    table = write_rows(tmp_path / "table.csv", [{"scan": "a.dcm", "patient": "P1", "age": 70}])
+    for value in (1, 2):
+        write_multiframe(inbox / "a.dcm", tiny(value), PatientID=f"ID{value}")
+        append(ages=table, reports=True), append(ages=table)
+    assert [row["age"] for row in read_rows(out / "measures.csv")] == ["70", ""]
+    assert "(2)" not in (out / patient_page("P1")).read_text("utf-8")
+
+
+def test_part_of_a_series_replaces_no_result(inbox, append, monkeypatch, caplog):
+    write_slices(inbox, tiny(1))
+    before = append()
+    next(inbox.iterdir()).unlink()
+    refusal = Refusal("inbox", (Code.STRIATUM_CUT_OFF(value=0.5),))
+    monkeypatch.setattr(work, "load", lambda *_, **__: refusal)
+    assert append() == before
+    assert "lacks slices now" in caplog.text
