@@ -28,6 +28,7 @@ def leave_unfinished(call, stage, monkeypatch):
     """As release 0.2.0 would."""
     with monkeypatch.context() as patch:
         patch.setattr("spectgrade.output_folder.__version__", "0.2.0")
+        patch.setattr(EarlierRun, "find", lambda out, *_, **__: EarlierRun(out, "0.2.0"))
         with pytest.raises(Stop):
             call(stop_at(stage))
 

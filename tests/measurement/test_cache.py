@@ -49,7 +49,7 @@ def test_a_cached_scan_is_the_fresh_one_and_holds_no_identity(measured, folder, 
     (fresh,), (cached,) = load(path), load(path)
     assert measured == ["Smith.dcm"]
     assert (cached.identity.patient_id, cached.age) == ("ID-4711", 71)
-    fresh = replace(fresh, header=replace(fresh.header, patient_name=""))
+    fresh = replace(fresh, header=replace(fresh.header, patient_name="", image="", pixels=""))
     for field in fields(fresh):
         np.testing.assert_equal(getattr(cached, field.name), getattr(fresh, field.name))
     (stored,) = contents(folder).values()

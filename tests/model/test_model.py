@@ -12,7 +12,6 @@ import spectgrade
 from spectgrade import Model, SpectgradeError
 from spectgrade.alignment import align
 from spectgrade.alignment.pose import striatal_distance_mm
-from spectgrade.batch import work as scan_work
 from spectgrade.measurement import pipeline
 from spectgrade.readers.raw_scan import Identity
 from spectgrade.readers.sources import as_source, read_source
@@ -94,7 +93,7 @@ def test_a_wrong_call_raises_and_a_bad_scan_is_refused(model, cohort):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(pipeline, "_standardise"), (Model, "log_probabilities"), (scan_work, "thumbnail")],
+    [(pipeline, "_standardise"), (Model, "log_probabilities")],
 )
 def test_any_failure_refuses_that_scan_alone(model, cohort, tmp_path, monkeypatch, owner, name):
     original, faults = getattr(owner, name), iter([ZeroDivisionError("odd")])

@@ -6,7 +6,7 @@ import pytest
 
 import spectgrade
 from spectgrade.model.folder import read_manifest
-from spectgrade.reports.scan.worklist import write_worklist
+from spectgrade.reports.scan.worklist import listing, write_worklist
 from spectgrade.results.result import Entry
 from tests.helpers import TINY, read_rows, scans_of
 from tests.reports.conftest import HOSTILE
@@ -65,7 +65,8 @@ def test_a_long_worklist_draws_one_page_of_rows_at_a_time(page, model, cohort, t
     (result,) = spectgrade.grade(model, scans_of(cohort, 0)[0])
     names = [f"scan{index}" for index in range(2000)]
     entries = [Entry(replace(result, scan=name), stem=name, digest=name) for name in names]
-    write_worklist(tmp_path / "index.html", entries, read_manifest(model, {}))
+    listings, manifest = list(map(listing, entries)), read_manifest(model, {})
+    write_worklist(tmp_path / "index.html", listings, {"graded": 2000}, None, manifest)
     page.goto((tmp_path / "index.html").as_uri())
     page.get_by_role("button", name="Scan", exact=True).click()
     page.click("#next")
