@@ -14,10 +14,10 @@ from spectgrade.cli.terminal import working
 from spectgrade.config_files import load_config
 from spectgrade.model.calibration import Thresholds
 from spectgrade.model.folder import packed_crop
+from spectgrade.model.gains import harmonised, mean_normal_crop, striatal_binding
 from spectgrade.model.manifest import Manifest, library_versions
 from spectgrade.model.model import Model
 from spectgrade.model.norms import Norms
-from spectgrade.model.site_profiles import harmonised, mean_normal_crop, striatal_binding
 from spectgrade.model.training_range import training_range
 from spectgrade.networks.network import GradingNetwork
 from spectgrade.networks.numpy_inference import NumpyEnsemble

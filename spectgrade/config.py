@@ -60,6 +60,10 @@ class Network(Section):
         return self
 
 
+class Ratios(Section):
+    weight: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+
 class Loss(Section):
     kind: Literal["head", "cross-entropy", "soft-labels", "kappa"] = "head"
     soft_labels: Literal["uniform", "poisson", "binomial", "exponential", "beta", "triangular"] = (
@@ -88,13 +92,16 @@ class Augmentation(Section):
     shift_mm: _Amount = 2.0
     turn_degrees: _Amount = 3.0
     stretch: _Amount = 0.04
+    bend_mm: _Amount = 0.0
     blur_fwhm_mm: _Amount = 9.0
     gain: _Amount = 0.2
     noise: _Amount = 0.3
 
 
 class Rebalancing(Section):
-    method: Literal["ogo-sp", "smote", "balanced-batches", "class-weights", "none"] = "ogo-sp"
+    method: Literal[
+        "progression", "ogo-sp", "smote", "balanced-batches", "class-weights", "none"
+    ] = "ogo-sp"
     on: Literal["volumes", "features"] = "volumes"
     frontier: Literal["beta", "gamma"] = "beta"
     quantiles: tuple[tuple[_Share, _Share], tuple[_Share, _Share]] = ((0.5, 0.75), (0.75, 0.9))
@@ -119,6 +126,7 @@ class Grading(Section):
 class Config(Section):
     preprocessing: Preprocessing = Preprocessing()
     network: Network = Network()
+    ratios: Ratios = Ratios()
     loss: Loss = Loss()
     training: Training = Training()
     augmentation: Augmentation = Augmentation()

@@ -201,6 +201,9 @@ class Code(Enum):
 
     # The model
     BORDERLINE = "Normal or abnormal is in doubt (abnormal: {value:.0%}). Read the scan by eye."
+    PARTS_DISAGREE = (
+        "The network and the binding ratios disagree on whether it is normal. Read the scan by eye."
+    )
     WIDE_INTERVAL = "The interval spans the whole scale. Read the scan by eye."
     OUT_OF_DISTRIBUTION = (
         "The scan is unlike the training scans: {differences}. Check it, and adapt the model to "

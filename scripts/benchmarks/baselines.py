@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from spectgrade import POM, ordinal_metrics
 from spectgrade.cohort.cohort import Cohort
-from spectgrade.comparison.dataset import six_ratios
+from spectgrade.comparison.dataset import ratio_features
 from spectgrade.simulation.disease import Patient, draw_patients
 
 # The steps and the search of each. Both see the grades balanced, as the default model does.
@@ -37,12 +37,12 @@ def fitted(name: str, training: Cohort) -> GridSearchCV:
     steps, grid = ON_RATIOS[name]
     pipeline = Pipeline([("warp", FunctionTransformer()), ("scale", StandardScaler()), *steps])
     search = GridSearchCV(pipeline, grid | {"warp__func": [np.expm1, None]}, scoring=negative_amae)
-    return search.fit(six_ratios(training), training.ranks)
+    return search.fit(ratio_features(training), training.ranks)
 
 
 def grades_from_ratios(name: str, training: Cohort, tests: list[Cohort]) -> list[list[int]]:
     search = fitted(name, training)
-    return [median_grade(search.predict_proba(six_ratios(test))).tolist() for test in tests]
+    return [median_grade(search.predict_proba(ratio_features(test))).tolist() for test in tests]
 
 
 def grades_from_true_binding(test_mix: list[int], test_seed: int) -> list[int]:

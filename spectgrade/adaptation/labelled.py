@@ -14,17 +14,12 @@ from spectgrade.config_files import with_grading_changed
 from spectgrade.errors import SpectgradeError, first_few
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.calibration import Thresholds, of_abnormal_patients
-from spectgrade.model.grading import grade_from_scores
+from spectgrade.model.gains import LEAST_NORMALS_FOR_GAIN, Gains
+from spectgrade.model.grading import grade_from_evidence
 from spectgrade.model.manifest import AdaptationScores, AdaptationStep, Manifest
 from spectgrade.model.model import Model
 from spectgrade.model.norms import LEAST_NORMALS, Norms
-from spectgrade.model.site_profiles import (
-    LEAST_NORMALS_FOR_GAIN,
-    SiteMatch,
-    SiteProfile,
-    fit_gain,
-    named_profile,
-)
+from spectgrade.model.site_profiles import SiteMatch, SiteProfile, named_profile
 from spectgrade.ordinal.metrics import amae, confusion_matrix
 from spectgrade.results.result import ScanResult
 from spectgrade.tasks import Progress
@@ -83,14 +78,14 @@ class Adaptation:
     def _profile(self, rows: np.ndarray) -> SiteProfile:
         cohort, parent = self.cohort, self.model.manifest
         scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows)
-        gain = None
+        gains = Gains()
         if len(normals) >= _LEAST_NORMALS_WITH_THRESHOLDS:
-            gain = fit_gain([scan.crop for scan in normals], self.model.normal)
-        profile = SiteProfile.fit(self.site, scans, gain, parent.training_range)
+            gains = Gains.of(normals, self.model.normal)
+        profile = SiteProfile.fit(self.site, scans, gains, parent.training_range)
         profile = profile.model_copy(update={"norms": Norms.fit(normals)})
         if not self._fits_thresholds:
             return profile
-        log_q = np.array([self.model.log_probabilities(scan.crop, gain) for scan in scans])
+        log_q = np.array([self.model.evidence(scan, gains).log_q for scan in scans])
         prior = Thresholds.like(parent.calibration_for(profile), log_q)
         votes = np.eye(len(cohort.scale))[cohort.ranks] if cohort.votes is None else cohort.votes
         thresholds = prior.refitted(log_q, votes[rows])
@@ -166,7 +161,7 @@ def graded_with(
 ) -> list[ScanResult]:
     match = SiteMatch(profile, manifest.calibration_for(profile))
     return [
-        grade_from_scores(scan, model.log_probabilities(scan.crop, profile.gain), match, manifest)
+        grade_from_evidence(scan, model.evidence(scan, profile.gains), match, manifest)
         for scan in scans
     ]
 

@@ -11,9 +11,10 @@ from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.errors import SpectgradeError
 from spectgrade.measurement.cache import load_all
 from spectgrade.measurement.scan import Refusal, Request, Scan
+from spectgrade.model.gains import Gains, mean_normal_crop
 from spectgrade.model.manifest import AdaptationScores, AdaptationStep, Manifest
 from spectgrade.model.model import Model
-from spectgrade.model.site_profiles import SiteProfile, striatal_binding
+from spectgrade.model.site_profiles import SiteProfile
 from spectgrade.readers.discovery import find_scans
 from spectgrade.results.result import ScanResult
 from spectgrade.storage.files import fingerprint
@@ -28,24 +29,22 @@ _MOST_SCANS = 80
 _FOLDS = 3
 
 
-def mixture_gain(model: Model, scans: Sequence[Scan]) -> tuple[float, float]:
-    """Estimate the camera's gain by EM. Return the gain and the fraction of normals."""
-    crops = [scan.crop for scan in scans[:: len(scans) // _MOST_SCANS + 1]]
-    bindings = [striatal_binding(crop, model.normal) for crop in crops]
-    gain, priors = None, np.array(model.manifest.calibration.class_priors)
+def mixture_gains(model: Model, scans: Sequence[Scan]) -> tuple[Gains, float]:
+    """Estimate the camera's gains by EM. Return them and the fraction of normals."""
+    scans, manifest = scans[:: len(scans) // _MOST_SCANS + 1], model.manifest
+    gains, priors = Gains(), np.array(manifest.calibration.class_priors)
     for _ in range(_MOST_ROUNDS):
-        profile = model.manifest.general_profile.model_copy(update={"gain": gain})
-        calibration = model.manifest.calibration_for(profile)
-        log_q = np.array([model.log_probabilities(crop, gain) for crop in crops])
+        profile = manifest.general_profile.model_copy(update={"gain": gains.ratios})
+        calibration = manifest.calibration_for(profile)
+        log_q = np.array([model.evidence(scan, gains).log_q for scan in scans])
         weights = calibration.probabilities(log_q) * priors / calibration.class_priors + 1e-12
         weights /= weights.sum(axis=1, keepdims=True)
-        priors, last = weights.mean(axis=0), gain
-        gain = striatal_binding(model.normal, model.normal) / float(
-            np.average(bindings, weights=weights[:, 0])
-        )
-        if last and abs(gain / last - 1) < _TOLERANCE:
+        priors, last = weights.mean(axis=0), gains.ratios
+        theirs = mean_normal_crop([scan.crop for scan in scans], weights[:, 0])
+        gains = Gains.fit(theirs, weights[:, 0].sum(), model.normal, scans[0].method.voxel_mm)
+        if last and abs((gains.ratios or 1) / last - 1) < _TOLERANCE:
             break
-    return gain or 1, float(priors[0])
+    return gains, float(priors[0])
 
 
 @dataclass(frozen=True)
@@ -86,9 +85,9 @@ class UnlabelledAdaptation:
         return profile, step
 
     def _profile(self, scans: Sequence[Scan]) -> tuple[SiteProfile, float]:
-        gain, normal_share = mixture_gain(self.model, scans)
+        gains, normal_share = mixture_gains(self.model, scans)
         general = self.model.manifest.training_range
-        return SiteProfile.fit(self.site, scans, gain, general), normal_share
+        return SiteProfile.fit(self.site, scans, gains, general), normal_share
 
     def _cross_validated(self) -> list[ScanResult]:
         results = []

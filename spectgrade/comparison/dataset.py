@@ -13,12 +13,10 @@ from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.comparison.plan import Classical, Design, Plan
 from spectgrade.config import Config, Preprocessing
 from spectgrade.errors import SpectgradeError
-from spectgrade.geometry.atlas import SIDES
+from spectgrade.model.ratio_model import log_uptake, six_ratios
 from spectgrade.scale import Scale
 from spectgrade.tasks import Progress
 from spectgrade.training.batches import Samples
-
-_REGIONS = ("caudate", "anterior_putamen", "posterior_putamen")
 
 
 @dataclass(frozen=True)
@@ -33,17 +31,9 @@ class Dataset:
     refused: int = 0
 
 
-def six_ratios(cohort: Cohort) -> np.ndarray:
+def ratio_features(cohort: Cohort) -> np.ndarray:
     """Return log(1 + SBR) of three regions, the worse side first."""
-    ratios = [
-        [
-            scan.sbr[f"{region}_{side}"]
-            for side in (SIDES if scan.left_is_worse else SIDES[::-1])
-            for region in _REGIONS
-        ]
-        for scan in cohort.scans
-    ]
-    return np.log1p(np.clip(ratios, -0.9, None))
+    return log_uptake(np.array(list(map(six_ratios, cohort.scans))))
 
 
 def folds_by_repeat(dataset: Dataset, design: Design) -> list[np.ndarray]:
@@ -105,7 +95,7 @@ def dataset_from_scans(
         cohort.scale,
         cohort.ranks,
         cohort.patients,
-        six_ratios(cohort),
+        ratio_features(cohort),
         [label.site for label in cohort.labels],
         samples,
         cohort.simulated,

@@ -86,7 +86,7 @@ def load_plan(source: StrPath, settings: Mapping[str, Any]) -> Plan:
     ours = {key: value for key, value in settings.items() if key.startswith("comparison.")}
     changes = {key.partition(".")[2]: value for key, value in ours.items()}
     design = validate(Design, tables.get("comparison", {}) | changes, f"{path}, [comparison]")
-    shared = _dotted(tables.get("networks", {}))
+    shared = {"ratios.weight": 0.0} | _dotted(tables.get("networks", {}))
     forced = {key: value for key, value in settings.items() if key not in ours}
     load_config("default", forced)  # Even with no network to apply to, a typo is an error.
     methods: dict[str, Method] = {}

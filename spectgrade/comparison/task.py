@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from spectgrade.cohort.folds import assign_folds
 from spectgrade.comparison.plan import ESTIMATORS, Classical, Method
 from spectgrade.config import Config, Preprocessing
+from spectgrade.model.ratio_model import Evidence
 from spectgrade.networks.device import choose_device
 from spectgrade.networks.torch_inference import TorchEnsemble
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade, prior_offsets
@@ -23,7 +24,7 @@ from spectgrade.ordinal.metrics import ordinal_metrics
 from spectgrade.ordinal.resampler import OrdinalGraphResampler
 from spectgrade.ordinal.roc import expected_grade
 from spectgrade.training.batches import Samples
-from spectgrade.training.fitting import fit_network
+from spectgrade.training.fitting import fit_network, fit_ratio_models
 
 _INNER_FOLDS = 3
 _NEIGHBOURS = 5
@@ -48,9 +49,9 @@ def run_task(task: Task, table: Samples, scans: Mapping[Preprocessing, Samples])
         start = time.perf_counter()
         rng = np.random.default_rng([task.seed, task.repeat, task.fold])
         try:
-            training, held = data.take(~task.held_out), data.crops[task.held_out]
+            training, held = data.take(~task.held_out), data.take(task.held_out)
             if isinstance(method, Classical):
-                outcome = _classical(method, training, held, int(rng.integers(2**32)))
+                outcome = _classical(method, training, held.crops, int(rng.integers(2**32)))
             else:
                 outcome = _network(method, training, held, task.device, rng)
         except Exception as error:  # One method's failure must not end the others.
@@ -63,10 +64,14 @@ def _class_priors(ranks: np.ndarray) -> np.ndarray:
 
 
 def _network(
-    config: Config, training: Samples, held: np.ndarray, device: str, rng: np.random.Generator
+    config: Config, training: Samples, held: Samples, device: str, rng: np.random.Generator
 ) -> dict[str, Any]:
     network = fit_network(training, config, choose_device(device), rng)
-    log_q = np.array(list(map(TorchEnsemble([network]).log_probabilities, held)))
+    log_q = np.array(list(map(TorchEnsemble([network]).log_probabilities, held.crops)))
+    if config.ratios.weight:  # A task fits no site profiles, so it knows no camera's gain.
+        models = fit_ratio_models(training, np.ones(len(training.ranks)), config)
+        ratios = models.log_probabilities(held.ratios, None)
+        log_q = Evidence(log_q, ratios, config.ratios.weight).log_q
     class_priors = _class_priors(training.ranks)
     offsets = prior_offsets(class_priors, rebalanced=config.rebalancing.method != "none")
     probabilities = special.softmax(log_q + offsets, axis=1)

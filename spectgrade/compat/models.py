@@ -11,7 +11,10 @@ EARLIER_BUNDLED = {"builtin-1": Path(__file__).with_name("builtin-1")}
 
 
 def upgrade_manifest(stored: dict[str, Any], folder: Path, settings: Mapping[str, Any]) -> None:
-    """Add what a model.json of format 1 lacks. Only in memory, so that it keeps its fingerprint."""
+    """Add what an earlier model.json lacks. Only in memory, so that it keeps its fingerprint."""
+    if stored["format_version"] < 3:
+        stored["config"]["ratios"] = {"weight": 0.0}
+        stored["config"]["augmentation"]["bend_mm"] = 0.0
     if stored["format_version"] > 1:
         return
     stored["config"]["preprocessing"] |= {"reference": "cerebrum", "regions": "fixed"}

@@ -17,7 +17,10 @@ _FORMAT_1_PRESETS: dict[tuple[str, str], dict[float, float]] = {
     ("training", "epochs"): {18: 40, 10: 20},
     ("training", "min_steps"): {230: 300},
 }
-_LATER_KEYS = {"preprocessing": {"reference", "regions"}, "grading": {"sensitivity"}}
+_KEYS_OF_FORMAT_3: dict[str, Any] = {"ratios": True, "augmentation": {"bend_mm"}}
+_KEYS_OF_FORMAT_2 = {"preprocessing": {"reference", "regions"}, "grading": {"sensitivity"}}
+# Today's defaults, and what both earlier releases had.
+_EARLIER_DEFAULTS: dict[tuple[str, str], tuple[Any, Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,23 @@ class EarlierRun:
         return bool(self.release)
 
     def with_its_method(self, config: Config) -> Config:
-        """Use the release's measurement method, unless the user chose another than the default."""
-        if not self.release or config.preprocessing.regions != Preprocessing().regions:
+        """Use the release's measurement method and defaults, where the user chose none."""
+        if not self.release:
             return config
-        regions = {"regions": _METHOD_OF_RELEASE[self.release]}
-        method = config.preprocessing.model_copy(update=regions)
-        return config.model_copy(update={"preprocessing": method})
+        settings = config.model_dump()
+        settings["ratios"]["weight"] = 0.0
+        settings["augmentation"]["bend_mm"] = 0.0
+        method = (Preprocessing().regions, _METHOD_OF_RELEASE[self.release])
+        for (section, key), (today, then) in (
+            _EARLIER_DEFAULTS | {("preprocessing", "regions"): method}
+        ).items():
+            if settings[section][key] == today:
+                settings[section][key] = then
+        return Config.model_validate(settings)
+
+    def described(self, config: Config) -> dict[str, Any]:
+        """List the settings as the release did in its record of the call."""
+        return config.model_dump(mode="json", exclude=_KEYS_OF_FORMAT_3 if self.release else None)
 
     def with_its_training(self, config: Config) -> Config:
         """Use the release's method and presets. A value that the run has too was the user's."""
@@ -51,7 +65,7 @@ class EarlierRun:
             return self.with_its_method(config)
         path = self.folder / "config.toml"
         stored = load_config(path).model_dump() if path.exists() else None
-        settings = config.model_dump()
+        settings = self.with_its_method(config).model_dump()
         settings["preprocessing"]["regions"] = "fixed"
         for (section, key), earlier in _FORMAT_1_PRESETS.items():
             value = settings[section][key]
@@ -63,6 +77,7 @@ class EarlierRun:
         self, data: str, scale: Sequence[str], config: Config, sites: list[str]
     ) -> list[Any]:
         """Describe a training as the release did, which left out the scans' sites."""
-        unknown = _LATER_KEYS if self.release == "0.1.0" else None
-        call = [data, scale, config.model_dump(mode="json", exclude=unknown)]
-        return call if self.release else [*call, sites]
+        if self.release == "0.1.0":
+            later = _KEYS_OF_FORMAT_2 | _KEYS_OF_FORMAT_3
+            return [data, scale, config.model_dump(mode="json", exclude=later)]
+        return [data, scale, self.described(config), *([] if self.release else [sites])]

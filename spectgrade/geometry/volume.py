@@ -53,6 +53,12 @@ def smoothed(volume: Volume, fwhm_mm: float) -> Volume:
     return Volume(volumes.smooth(volume.voxels, sds.tolist()), volume.affine)
 
 
+def blurred(crop: np.ndarray, fwhm_voxels: float) -> np.ndarray:
+    """Blur a small array. Its width is rounded, so that the few filters can be kept."""
+    sd = round(float(fwhm_voxels) / FWHM_PER_SD * 50) / 50
+    return volumes.smooth(crop.T, [sd] * 3).T if sd else crop
+
+
 def shrunk(volume: Volume, voxel_mm: float) -> Volume:
     """Resample to voxels of about this size, about the centre, so that no side is favoured."""
     steps = np.where(volume.voxel_mm < 0.85 * voxel_mm, voxel_mm / volume.voxel_mm, 1).round(4)

@@ -81,7 +81,7 @@ def _filtered(voxels: ndarray, bands: list[_Band]) -> ndarray:
     return filtered
 
 
-@lru_cache(256)
+@lru_cache(2048)
 def _gaussian(size: int, sd: float) -> _Band:
     reach = int(_TRUNCATE_SDS * sd + 0.5)
     offsets, outputs = np.arange(-reach, reach + 1), np.arange(size)[:, None]

@@ -20,11 +20,20 @@ from spectgrade.alignment.pose import (
     striatal_distance_mm,
 )
 from spectgrade.flags import Code, Flag, ScanError
-from spectgrade.geometry.atlas import around_head, reference_region, striatal_zone, striatum
+from spectgrade.geometry.atlas import (
+    around_head,
+    reference_region,
+    reference_voxels,
+    striatal_zone,
+    striatum,
+)
 from spectgrade.geometry.mni import Region, mean_of_seen, mni_axes, thinned, values_at
-from spectgrade.geometry.shapes import FLIP_Z, pose_sizes, turn_degrees
+from spectgrade.geometry.shapes import FLIP_Z, FWHM_PER_SD, pose_sizes, turn_degrees
 
 _LEAST_AIR = 200
+_LAG_MM = 6
+_CORRELATIONS = np.linspace(0.99, 0.05, 95)
+_ROUGHNESS = (3 - 4 * _CORRELATIONS + _CORRELATIONS**4) / (1 - _CORRELATIONS**4)
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class QualityMetrics:
     smooth: np.ndarray
     air: np.ndarray
     """Smoothed, around the head, in rising order. Empty if the scan shows none of it."""
+    resolution_mm: float
 
     @classmethod
     def take(
@@ -85,6 +95,7 @@ class QualityMetrics:
             aligned.at(sampled.voxels) / np.float32(reference),
             smooth * to_ratio,
             np.sort(air[np.isfinite(air)]) * to_ratio,
+            _resolution_mm(aligned),
         )
 
     @property
@@ -106,7 +117,25 @@ class QualityMetrics:
             "noise": float(np.nanstd((self.raw - self.smooth)[_sampled_voxels().shell])),
             "core": mean_of_seen(self.raw[_sampled_voxels().core]),
             "air": self.air_uptake(50),
+            "resolution": self.resolution_mm,
         }
+
+
+def _resolution_mm(aligned: AlignedVolume) -> float:
+    """Estimate the FWHM of the blur that would give the reference region its grain.
+
+    White noise under a Gaussian blur has the correlation ρ = exp(-lag²/4σ²) between neighbours,
+    which sets the ratio of its second differences to its first.
+    """
+    behind, middle, ahead = (
+        aligned.at(_sampled_voxels().grain, (0, lag, 0)) for lag in (-_LAG_MM, 0, _LAG_MM)
+    )
+    first, second = (ahead - behind) ** 2, (ahead - 2 * middle + behind) ** 2
+    seen = np.isfinite(second)
+    if not (spread := float(first[seen].sum())):
+        return np.nan
+    correlation = np.interp(float(second[seen].sum()) / spread, _ROUGHNESS, _CORRELATIONS)
+    return float(FWHM_PER_SD * _LAG_MM / 2 / np.sqrt(-np.log(correlation)))
 
 
 def check_pose(alignment: Alignment, options: AlignmentOptions) -> tuple[Flag, ...]:
@@ -177,6 +206,7 @@ class _SampledVoxels:
         core = (abs(x) <= 30) & (y >= -60) & (y <= -32) & (z >= -8) & (z <= 40)
         self.voxels = Region.of(thinned(striatum() | reference_region() | core))
         self.air = Region.of(thinned(around_head()))
+        self.grain = reference_voxels(sparse=True)
         self.striata = values_at(striatum(), self.voxels.indices)
         self.shell = values_at(reference_region(), self.voxels.indices)
         self.core = values_at(core, self.voxels.indices)

@@ -219,7 +219,7 @@ class Thresholds(Stored, allow_inf_nan=False):
 
         def log_p(guess: np.ndarray) -> np.ndarray:
             odds = np.exp(guess[0]) * (scores[:, None] - ordered(guess[1:]))
-            return scipy.special.log_softmax(np.log(_between_cuts(odds)) + log_counts, axis=1)
+            return scipy.special.log_softmax(np.log(between_cuts(odds)) + log_counts, axis=1)
 
         def cost(guess: np.ndarray) -> float:
             misfit = -(votes * log_p(guess)).sum()
@@ -236,7 +236,7 @@ class Thresholds(Stored, allow_inf_nan=False):
         # MacKay's approximation to a logistic curve averaged over a Gaussian.
         slopes = self.slope / np.sqrt(1 + np.pi / 8 * (self.slope * np.array(self.sds)) ** 2)
         weighted = (
-            _between_cuts(slopes * (score_of(log_q)[..., None] - self.cut_points))
+            between_cuts(slopes * (score_of(log_q)[..., None] - self.cut_points))
             * self.class_priors
         )
         return weighted / weighted.sum(axis=-1, keepdims=True)
@@ -249,6 +249,14 @@ class Thresholds(Stored, allow_inf_nan=False):
         return grade_interval(probabilities, thresholds, grade, coverage)
 
 
-def _between_cuts(log_odds: np.ndarray) -> np.ndarray:
+def between_cuts(log_odds: np.ndarray) -> np.ndarray:
     above = np.exp(-np.logaddexp(0, -np.minimum.accumulate(log_odds, axis=-1)))
     return -np.diff(above, axis=-1, prepend=1, append=0) + _LEAST_PROBABILITY
+
+
+def log_between_cuts(log_odds: np.ndarray) -> np.ndarray:
+    """Invert `cut_log_odds`, without the loss of precision in the tails that subtracting has."""
+    edge = np.full((*log_odds.shape[:-1], 1), np.inf)
+    lower, upper = np.append(edge, log_odds, axis=-1), np.append(log_odds, -edge, axis=-1)
+    width = np.log(-np.expm1(-(lower - upper).clip(_LEAST_PROBABILITY)))
+    return width - np.logaddexp(0, -lower) - np.logaddexp(0, upper)

@@ -1,4 +1,4 @@
-"""From the networks' output to a result: calibration, the decision rule and the flags."""
+"""From a model's evidence to a result: calibration, the decision rule and the flags."""
 
 from dataclasses import replace
 
@@ -7,21 +7,23 @@ import numpy as np
 from spectgrade.config import Grading
 from spectgrade.flags import Code, ScanError
 from spectgrade.measurement.scan import Refusal, Scan
-from spectgrade.model.calibration import OperatingPoint
+from spectgrade.model.calibration import Calibration, OperatingPoint, Thresholds
 from spectgrade.model.manifest import Manifest
+from spectgrade.model.ratio_model import Evidence
 from spectgrade.model.site_profiles import SiteMatch
 from spectgrade.model.training_range import out_of_distribution
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade
 from spectgrade.ordinal.roc import expected_grade
 from spectgrade.results.result import ScanResult, measured_result, with_flags
 
+_CONTESTED = 0.5
 
-def grade_from_scores(
-    scan: Scan, log_q: np.ndarray, match: SiteMatch, manifest: Manifest
+
+def grade_from_evidence(
+    scan: Scan, evidence: Evidence, match: SiteMatch, manifest: Manifest
 ) -> ScanResult:
-    """Grade a scan from `log_q`, the networks' uncalibrated log-probabilities of the grades."""
     profile, calibration, grading = match.profile, match.calibration, manifest.config.grading
-    probabilities = calibration.probabilities(log_q)
+    probabilities = calibration.probabilities(evidence.log_q)
     if not np.isfinite(probabilities).all():
         raise ScanError(Code.BEYOND_THE_MODEL())
     p_abnormal = float(probabilities[1:].sum())
@@ -39,6 +41,8 @@ def grade_from_scores(
         why_no_z = "No z-scores: the scan is unlike the model's normals."
     if _is_borderline(grade, p_abnormal, grading):
         flags.append(Code.BORDERLINE(value=p_abnormal))
+    elif _is_contested(grade, evidence, calibration):
+        flags.append(Code.PARTS_DISAGREE())
     elif (low, high) == (0, len(probabilities) - 1):
         flags.append(Code.WIDE_INTERVAL())
     notes = [
@@ -80,3 +84,11 @@ def _is_borderline(grade: int, p_abnormal: float, grading: Grading) -> bool:
     if grade == 0:
         return p_abnormal > grading.review_normal_above
     return p_abnormal < grading.review_abnormal_below
+
+
+def _is_contested(grade: int, evidence: Evidence, calibration: Calibration | Thresholds) -> bool:
+    """Whether the network or the ratios, taken alone, would call it the other way."""
+    if evidence.ratios is None:
+        return False
+    normal = calibration.probabilities(np.stack([evidence.network, evidence.ratios]))[:, 0]
+    return bool((normal.min() < _CONTESTED) if grade == 0 else (normal.max() > 1 - _CONTESTED))

@@ -9,6 +9,7 @@ from spectgrade.config import Config
 from spectgrade.flags import Code
 from spectgrade.model.calibration import Calibration, OperatingPoint, Thresholds
 from spectgrade.model.norms import Norms
+from spectgrade.model.ratio_model import RatioModels
 from spectgrade.model.site_profiles import SiteProfile
 from spectgrade.model.stored_keys import Stored
 from spectgrade.model.training_range import TrainingRange
@@ -16,7 +17,7 @@ from spectgrade.ordinal.decision import decision_costs
 from spectgrade.storage.files import fingerprint
 from spectgrade.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LIBRARIES = ("torch", "monai", "numpy", "scipy", "nibabel", "scikit-learn", "networkx")
 
 
@@ -75,6 +76,8 @@ class Manifest(Stored):
     gain_invariant: int = 0
     """How many of the first networks judge by shape. They alone grade if the gain is unknown."""
     lineage: list[AdaptationStep] = []
+    ratio_models: RatioModels | None = None
+    """None for a plain network."""
 
     def as_stored(self) -> dict[str, Any]:
         """Give the content of model.json, in today's format and with a fresh fingerprint."""

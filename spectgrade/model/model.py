@@ -26,9 +26,11 @@ from spectgrade.model.folder import (
     read_weights,
     weights_name,
 )
-from spectgrade.model.grading import grade_from_scores, ungraded_result
+from spectgrade.model.gains import Gains, harmonised
+from spectgrade.model.grading import grade_from_evidence, ungraded_result
 from spectgrade.model.manifest import Manifest
-from spectgrade.model.site_profiles import check_site, harmonised, match_site
+from spectgrade.model.ratio_model import Evidence, ratios_at_usual_age
+from spectgrade.model.site_profiles import check_site, match_site
 from spectgrade.readers.laterality import Convention, parse_convention
 from spectgrade.readers.sources import ScanLike, as_source
 from spectgrade.results.result import ScanResult
@@ -163,19 +165,30 @@ class Model:
             return ungraded_result(loaded, self.manifest)
         try:
             match = match_site(self.manifest, site or loaded.request.site, loaded.identity)
-            log_q = self.log_probabilities(loaded.crop, match.profile.gain)
-            return grade_from_scores(loaded, log_q, match, self.manifest)
+            evidence = self.evidence(loaded, match.profile.gains)
+            return grade_from_evidence(loaded, evidence, match, self.manifest)
         except DeviceError:
             raise
         except Exception as error:
             return ungraded_result(Refusal.of(loaded.name, error, loaded.header), self.manifest)
+
+    def evidence(self, scan: Scan, gains: Gains) -> Evidence:
+        """Ask the networks about a scan's crop, and the ratio model about its ratios."""
+        network, models = (
+            self.log_probabilities(scan.crop, gains.network),
+            self.manifest.ratio_models,
+        )
+        if models is None:
+            return Evidence(network)
+        ratios = models.log_probabilities(ratios_at_usual_age(scan), gains.ratios)
+        return Evidence(network, ratios, self.manifest.config.ratios.weight)
 
     def log_probabilities(self, crop: np.ndarray, gain: float | None = None) -> np.ndarray:
         """Ask the networks about a crop, from a camera with this gain if that is known."""
         return self._ensemble_for(gain).log_probabilities(harmonised(crop, gain))
 
     def saliency_map(self, scan: Scan, method: str) -> np.ndarray:
-        gain = match_site(self.manifest, scan.request.site, scan.identity).profile.gain
+        gain = match_site(self.manifest, scan.request.site, scan.identity).profile.gains.network
         return self._ensemble_for(gain).saliency(harmonised(scan.crop, gain), self.normal, method)
 
     def _ensemble_for(self, gain: float | None) -> Ensemble:

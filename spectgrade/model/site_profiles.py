@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from spectgrade.cohort.label import site_key
 from spectgrade.errors import SpectgradeError, did_you_mean, first_few
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.calibration import Calibration, Thresholds
+from spectgrade.model.gains import Gains
 from spectgrade.model.norms import Norms
 from spectgrade.model.stored_keys import Stored
 from spectgrade.model.training_range import TrainingRange, camera_range
@@ -21,11 +20,6 @@ if TYPE_CHECKING:
 
 _ADAPT = "'spectgrade adapt' adds a camera from 20 of its normals."
 
-LEAST_NORMALS_FOR_GAIN = 10
-# Shrinks the gain from a handful of normals toward 1: cameras differ more than people do.
-_PRIOR_NORMALS = 0.5
-_LEAST_BINDING = 0.05
-
 
 class SiteProfile(Stored, allow_inf_nan=False):
     site: str = ""
@@ -35,6 +29,8 @@ class SiteProfile(Stored, allow_inf_nan=False):
     scans: int = 0
     gain: float | None = None
     """The factor that brings its specific binding to the model's. None if that is not known."""
+    network_gain: float | None = None
+    """The part of it that is not due to blur. A profile of format 2 has none, and uses it all."""
     training_range: TrainingRange
     norms: Norms
     like_the_pool: bool = False
@@ -44,7 +40,7 @@ class SiteProfile(Stored, allow_inf_nan=False):
 
     @classmethod
     def fit(
-        cls, site: str, scans: Sequence[Scan], gain: float | None, general: TrainingRange
+        cls, site: str, scans: Sequence[Scan], gains: Gains, general: TrainingRange
     ) -> "SiteProfile":
         """Describe a camera by its scans, as yet without norms or thresholds."""
         protocols = {(scan.identity.camera, scan.identity.reconstruction) for scan in scans}
@@ -52,10 +48,15 @@ class SiteProfile(Stored, allow_inf_nan=False):
             site=site,
             cameras=sorted(protocol for protocol in protocols if protocol[0]),
             scans=len(scans),
-            gain=gain,
-            training_range=camera_range(scans, gain, general),
+            gain=gains.ratios,
+            network_gain=gains.network,
+            training_range=camera_range(scans, gains.ratios, general),
             norms=Norms(patients=0),
         )
+
+    @property
+    def gains(self) -> Gains:
+        return Gains(self.gain, self.network_gain or self.gain)
 
     @property
     def fitted(self) -> list[str]:
@@ -152,26 +153,3 @@ def _note(profile: SiteProfile, identity: Identity) -> str:
         return ""
     known = first_few([" ".join(pair).strip() for pair in profile.cameras], 2, "; ")
     return f"The model's normals came from {known}: check that this scan's protocol is the same."
-
-
-def mean_normal_crop(crops: Sequence[np.ndarray]) -> np.ndarray:
-    mean = np.mean(crops, axis=0)
-    return (mean + mean[::-1]) / 2
-
-
-def striatal_binding(crop: np.ndarray, normal: np.ndarray) -> float:
-    """Average a crop's specific binding where the mean normal has over half of its peak."""
-    striata = normal - 1 >= (normal.max() - 1) / 2
-    return max(float(crop[striata].mean()) - 1, _LEAST_BINDING)
-
-
-def fit_gain(normals: Sequence[np.ndarray], normal: np.ndarray) -> float:
-    """Find the factor that brings the specific binding of a camera's normals to the model's."""
-    theirs = np.mean([striatal_binding(crop, normal) for crop in normals])
-    trust = len(normals) / (len(normals) + _PRIOR_NORMALS)
-    return float((striatal_binding(normal, normal) / theirs) ** trust)
-
-
-def harmonised(crop: np.ndarray, gain: float | None) -> np.ndarray:
-    """Scale a crop's specific binding, as cameras do, and leave its background at 1."""
-    return crop if gain is None else 1 + (crop - 1) * np.float32(gain)

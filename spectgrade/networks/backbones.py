@@ -44,13 +44,6 @@ class Backbone(nn.Module):
         return pad(crops[:, None] - 1, [amount for size in missing[::-1] for amount in (0, size)])
 
 
-class _PaddedConvolution(nn.Conv3d):
-    """A convolution that pads first. With `padding=1`, its gradient takes half as long again."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return super().forward(pad(maps, [1] * 6))
-
-
 class CompactCnn(Backbone):
     last_map = "convolutions"
 
@@ -63,7 +56,7 @@ class CompactCnn(Backbone):
         self.convolutions = nn.Sequential(
             *(
                 nn.Sequential(
-                    _PaddedConvolution(before, after, 3, stride, bias=False),
+                    nn.Conv3d(before, after, 3, stride, padding=1, bias=False),
                     nn.BatchNorm3d(after),
                     nn.LeakyReLU(),
                 )

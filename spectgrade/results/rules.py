@@ -13,7 +13,7 @@ LOW_Z = -2
 _NOTABLE_ASYMMETRY = 15
 # Between two low ratios, a large percentage is still noise.
 _NOTABLE_DIFFERENCE = 0.15
-_CLOSE_CALLS = {Code.BORDERLINE.key, Code.WIDE_INTERVAL.key}
+_CLOSE_CALLS = {Code.BORDERLINE.key, Code.PARTS_DISAGREE.key, Code.WIDE_INTERVAL.key}
 
 # The upper ends of the published ranges: 5-12% between test and retest, and 4-6.7% a decade.
 TEST_RETEST = 0.12

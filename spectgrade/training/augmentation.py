@@ -1,92 +1,92 @@
-"""Random changes that alter a scan without altering its grade, applied to a whole batch."""
+"""Random changes that alter a scan without altering its grade, on the compiled kernels."""
+
+from functools import cache
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import grid_sample
 
 from spectgrade.config import Augmentation
-from spectgrade.geometry.shapes import FWHM_PER_SD
+from spectgrade.geometry.mni import mirrored
+from spectgrade.geometry.shapes import rotation_matrix
+from spectgrade.geometry.volume import blurred
+from spectgrade.kernels.volumes import sample_points
 
 _NOISE_FWHM_MM = (6, 12)
+_NOISE_MARGIN = 2
+_BEND_SPACING_MM = 17
+# The kernels count x fastest and a crop's array z, so they get it transposed.
+_TRANSPOSE = np.eye(4)[[2, 1, 0, 3]]
 
 
 def augment(
-    crops: Tensor,
-    settings: Augmentation,
-    voxel_mm: float,
-    rng: np.random.Generator,
-) -> Tensor:
+    crops: np.ndarray, settings: Augmentation, voxel_mm: float, rng: np.random.Generator
+) -> np.ndarray:
     count = len(crops)
 
-    def per_crop(values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(crops).view(-1, 1, 1, 1)
+    def per_crop(values: np.ndarray) -> np.ndarray:
+        return values.astype(np.float32).reshape(-1, 1, 1, 1)
 
     if settings.mirror:
-        crops = crops.flip(1).where(per_crop(rng.random(count)) < 0.5, crops)
-    if settings.shift_mm or settings.turn_degrees or settings.stretch:
-        crops = _repose(crops, settings, voxel_mm, rng)
+        crops = np.where(per_crop(rng.random(count)) < 0.5, mirrored(crops), crops)
+    if settings.shift_mm or settings.turn_degrees or settings.stretch or settings.bend_mm:
+        crops = _deformed(crops, settings, voxel_mm, rng)
     if settings.blur_fwhm_mm:
-        blur_mm = settings.blur_fwhm_mm * rng.uniform(-0.5, 1, count).clip(0)
-        crops = _blur(crops, blur_mm / voxel_mm)
+        blurs = settings.blur_fwhm_mm * rng.uniform(-0.5, 1, count).clip(0) / voxel_mm
+        crops = np.stack(list(map(blurred, crops, blurs)))
     # Corrections for scatter and attenuation scale the specific binding, not the background.
     crops = 1 + (crops - 1) * per_crop(rng.lognormal(0, settings.gain, count))
-    if not settings.noise:
-        return crops
-    sds, grain_mm = settings.noise * rng.random(count), rng.uniform(*_NOISE_FWHM_MM, count)
-    return crops + speckle(crops, sds, grain_mm / voxel_mm, rng)
-
-
-def _repose(
-    crops: Tensor, settings: Augmentation, voxel_mm: float, rng: np.random.Generator
-) -> Tensor:
-    """Shift, stretch and turn crops. A batch turns about one axis, since planes sample faster."""
-    count, axis = len(crops), int(rng.integers(1, 4))
-    shifts = rng.normal(0, settings.shift_mm / voxel_mm, (count, 3))
-    stretches = rng.lognormal(0, settings.stretch, (count, 3))
-    # Each axis has its turn in a third of the batches, and so three times the variance then.
-    angles = np.radians(rng.normal(0, settings.turn_degrees * np.sqrt(3), count))
-    planes = _slide(crops.movedim(axis, 1), shifts[:, 0], stretches[:, 0])
-    return _turn(planes, angles, shifts[:, 1:], stretches[:, 1:]).movedim(1, axis)
-
-
-def _slide(planes: Tensor, shifts: np.ndarray, stretches: np.ndarray) -> Tensor:
-    """Interpolate linearly between each crop's planes, as a matrix product."""
-    middle = (planes.shape[1] - 1) / 2
-    places = np.arange(planes.shape[1]) - middle
-    sources = (np.outer(stretches, places) + shifts[:, None]).clip(-middle, middle)
-    weights = torch.from_numpy((1 - abs(sources[..., None] - places)).clip(0)).to(planes)
-    return (weights @ planes.flatten(2)).view(planes.shape)
-
-
-def _turn(planes: Tensor, angles: np.ndarray, shifts: np.ndarray, stretches: np.ndarray) -> Tensor:
-    """Stretch each crop's planes, turn them about their middle, and shift them."""
-    middle = (np.array(planes.shape[2:]) - 1) / 2
-    places = np.indices(planes.shape[2:]).reshape(2, -1).T - middle
-    cosines, sines = np.cos(angles), np.sin(angles)
-    turns = np.moveaxis(np.array([[cosines, sines], [-sines, cosines]]), -1, 0)
-    sources = places @ (stretches[..., None] * turns) + shifts[:, None]
-    # torch wants them from -1 to 1, and the last axis first.
-    grid = torch.from_numpy(sources / np.maximum(middle, 0.5)).to(planes).flip(-1)
-    grid = grid.view(len(planes), *planes.shape[2:], 2)
-    return grid_sample(planes, grid, padding_mode="border", align_corners=True)
-
-
-def _blur(crops: Tensor, fwhm_voxels: np.ndarray) -> Tensor:
-    """Blur each crop by a Gaussian of its own width, as one matrix product per axis."""
-    sd = torch.from_numpy(fwhm_voxels / FWHM_PER_SD).to(crops).clamp(min=0.01).view(-1, 1, 1)
-    for _ in range(3):
-        position = torch.arange(crops.shape[1]).to(crops)
-        kernels = (-0.5 * ((position[:, None] - position) / sd) ** 2).softmax(dim=1)
-        crops = torch.einsum("bxyz,bxw->byzw", crops, kernels * (kernels > 1e-6))
+    if settings.noise:
+        sds, grain_mm = settings.noise * rng.random(count), rng.uniform(*_NOISE_FWHM_MM, count)
+        crops += speckle(crops.shape[1:], sds, grain_mm / voxel_mm, rng)
     return crops
 
 
+def _deformed(
+    crops: np.ndarray, settings: Augmentation, voxel_mm: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Shift, stretch and turn each crop, and bend it by a smooth field, as anatomy differs."""
+    count, shape = len(crops), crops.shape[1:]
+    middle = (np.array(shape, np.float32)[:, None] - 1) / 2
+    turns = map(rotation_matrix, np.radians(rng.normal(0, settings.turn_degrees, (count, 3))))
+    linear = np.array(list(turns)) * rng.lognormal(0, settings.stretch, (count, 1, 3))
+    shifts = middle + rng.normal(0, settings.shift_mm / voxel_mm, (count, 3, 1))
+    places = np.concatenate([linear, shifts], axis=2, dtype=np.float32) @ _lattice(shape)
+    if settings.bend_mm:
+        spreading = [_spreading(size, _BEND_SPACING_MM / voxel_mm) for size in shape]
+        field = rng.standard_normal((count * 3, *map(len, spreading)), np.float32)
+        along_x, along_y, along_z = spreading
+        field = along_y.T @ (field * np.float32(settings.bend_mm / voxel_mm) @ along_z)
+        places += (along_x.T @ field.reshape(count * 3, len(along_x), -1)).reshape(places.shape)
+    np.clip(places, 0, 2 * middle, out=places)
+    sampled = [
+        sample_points(crop.T, _TRANSPOSE, at) for crop, at in zip(crops, places, strict=True)
+    ]
+    return np.reshape(sampled, crops.shape)
+
+
+@cache
+def _lattice(shape: tuple[int, ...]) -> np.ndarray:
+    """List each voxel's offset from the crop's middle, with a row of ones below."""
+    offsets = np.indices(shape).reshape(3, -1) - (np.array(shape)[:, None] - 1) / 2
+    return np.vstack([offsets, np.ones(offsets.shape[1])], dtype=np.float32)
+
+
+@cache
+def _spreading(size: int, spacing: float) -> np.ndarray:
+    """Give the weights, shaped (knot, voxel), that interpolate linearly between even knots."""
+    knots = max(round((size - 1) / spacing), 1) + 1
+    apart = np.arange(knots)[:, None] - np.linspace(0, knots - 1, size)
+    return (1 - abs(apart)).clip(0).astype(np.float32)
+
+
 def speckle(
-    like: Tensor, sds: np.ndarray, fwhm_voxels: np.ndarray, rng: np.random.Generator
-) -> Tensor:
+    shape: tuple[int, ...], sds: np.ndarray, fwhm_voxels: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Draw noise for each crop, in blobs such as a reconstruction filter leaves."""
     # Uniform numbers are drawn four times faster than normal ones, and the blur makes them normal.
-    blobs = _blur(torch.from_numpy(rng.random(like.shape, np.float32) - 0.5).to(like), fwhm_voxels)
-    scales = torch.from_numpy(sds).to(like) * blobs.square().mean(dim=(1, 2, 3)).rsqrt()
-    return blobs * scales.view(-1, 1, 1, 1)
+    white = rng.random((len(sds), *np.add(shape, 2 * _NOISE_MARGIN)), np.float32) - 0.5
+    inside = (slice(_NOISE_MARGIN, -_NOISE_MARGIN),) * 3
+    noise = np.empty((len(sds), *shape), np.float32)
+    for blobs, one, sd, fwhm in zip(noise, white, sds.tolist(), fwhm_voxels, strict=True):
+        blobs[:] = blurred(one, fwhm)[inside]
+        blobs *= sd / np.sqrt(np.vdot(blobs, blobs) / blobs.size)
+    return noise

@@ -1,6 +1,6 @@
 """One fold's training samples, and drawing rebalanced batches of them, as crops or as features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import ndimage
 from spectgrade.config import Config
 from spectgrade.errors import SpectgradeError
 from spectgrade.geometry.mni import mirrored
+from spectgrade.model.ratio_model import ratios_at_usual_age
 from spectgrade.ordinal.graph import Blends, OrdinalGraph, frontier_distribution, shortfall
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Samples:
     n_grades: int
     votes: np.ndarray | None = None
     """Each sample's shares of its readers' grades, if any readers differ."""
+    ratios: np.ndarray = field(default_factory=lambda: np.empty((0, 6)))
+    """For the ratio model. A plain network needs none."""
 
     @classmethod
     def of(cls, cohort: "Cohort", rows: np.ndarray | None = None) -> "Samples":
@@ -41,15 +44,16 @@ class Samples:
         crops = np.stack([cohort.scans[row].crop for row in rows])
         sides = np.array([cohort.scans[row].left_is_worse for row in rows])
         votes = None if cohort.votes is None else cohort.votes[rows]
-        return cls(
-            crops, sides, cohort.ranks[rows], cohort.patients[rows], len(cohort.scale), votes
-        )
+        ratios = np.array([ratios_at_usual_age(cohort.scans[row]) for row in rows])
+        ranks, patients = cohort.ranks[rows], cohort.patients[rows]
+        return cls(crops, sides, ranks, patients, len(cohort.scale), votes, ratios)
 
     def take(self, rows: np.ndarray) -> "Samples":
         columns = (self.crops, self.left_is_worse, self.ranks, self.patients)
         crops, sides, ranks, patients = (column[rows] for column in columns)
         votes = None if self.votes is None else self.votes[rows]
-        return Samples(crops, sides, ranks, patients, self.n_grades, votes)
+        ratios = self.ratios[rows] if len(self.ratios) else self.ratios
+        return Samples(crops, sides, ranks, patients, self.n_grades, votes, ratios)
 
     def targets(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw a row of ranks for each sample, in the shares of its votes.

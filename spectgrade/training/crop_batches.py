@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from spectgrade.config import Config
+from spectgrade.geometry.mni import mirrored
 from spectgrade.geometry.shapes import FWHM_PER_SD
 from spectgrade.training.augmentation import speckle
 from spectgrade.training.batches import BLENDING, REBALANCING, Samples
@@ -24,17 +23,17 @@ class CropBatches:
         self._noise = Noise.of(crops, config.preprocessing.voxel_mm) if blending else None
         self._left_is_worse = samples.left_is_worse
 
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[Tensor, np.ndarray]:
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draw crops, and say which sample each stands for."""
         batch = self.source.draw(size, rng)
-        crops = torch.from_numpy(batch.inputs)
+        crops = batch.inputs
         if self._noise:
-            on_the_right = torch.from_numpy(~self._left_is_worse[batch.anchors])
-            crops[on_the_right] = crops[on_the_right].flip(1)
+            on_the_right = ~self._left_is_worse[batch.anchors]
+            crops[on_the_right] = mirrored(crops[on_the_right])
             blends = np.flatnonzero(batch.lost_noise)
             lost = (batch.lost_noise * self._noise.variances[batch.anchors])[blends]
             grain = np.full(len(blends), self._noise.fwhm_voxels)
-            crops[blends] += speckle(crops[blends], np.sqrt(lost), grain, rng)
+            crops[blends] += speckle(crops.shape[1:], np.sqrt(lost), grain, rng)
         return crops, batch.anchors
 
 

@@ -13,17 +13,19 @@ from spectgrade.cohort.cohort import Cohort
 from spectgrade.config import Config
 from spectgrade.model.calibration import Calibration
 from spectgrade.model.folder import packed_crop, weights_name
-from spectgrade.model.grading import grade_from_scores
+from spectgrade.model.gains import mean_normal_crop
+from spectgrade.model.grading import grade_from_evidence
 from spectgrade.model.manifest import Manifest, library_versions
 from spectgrade.model.model import Model
-from spectgrade.model.site_profiles import SiteMatch, SiteProfile, mean_normal_crop
+from spectgrade.model.ratio_model import Evidence, RatioModels
+from spectgrade.model.site_profiles import SiteMatch, SiteProfile
 from spectgrade.ordinal.roc import expected_grade
 from spectgrade.results.result import ScanResult
 from spectgrade.running.runner import Runner
 from spectgrade.storage.files import fingerprint, write_bytes, write_json
 from spectgrade.tasks import Progress
 from spectgrade.training.batches import Samples
-from spectgrade.training.fitting import fitting_cost
+from spectgrade.training.fitting import fit_ratio_models, fitting_cost
 from spectgrade.training.fold_work import FoldWork, HeldOut
 from spectgrade.training.sites import fit_profiles, site_names
 
@@ -37,7 +39,7 @@ class CrossValidation:
         self, cohort: Cohort, fold_of: np.ndarray, config: Config, folder: Path, device: str
     ) -> None:
         self.cohort, self.fold_of, self.config, self.folder = cohort, fold_of, config, folder
-        gains = [[profile.gain for profile in profiles] for profiles in self._profiles]
+        gains = [[profile.gains.network for profile in profiles] for profiles in self._profiles]
         mapped = np.concatenate(self._mapped_rows)
         self._work = FoldWork(
             Samples.of(cohort), fold_of, gains, self._normal_crop, mapped, config, device
@@ -63,13 +65,23 @@ class CrossValidation:
     def curve_files(self) -> list[str]:
         return [f"evaluation/curves/fold-{fold + 1}.json" for fold in self._folds]
 
-    def out_of_fold_results(self, manifest: Manifest) -> list[ScanResult]:
+    def out_of_fold_results(self, manifest: Manifest) -> dict[str, list[ScanResult]]:
+        """Grade each scan by the model and, if it has two parts, by each of them alone."""
+        graders = {"model": self._evidence}
+        if self._evidence.ratios is not None:
+            graders["network alone"] = Evidence(self._evidence.network)
+            graders["ratios alone"] = Evidence(self._evidence.ratios)
+        return {name: self._graded(evidence, manifest) for name, evidence in graders.items()}
+
+    def _graded(self, evidence: Evidence, manifest: Manifest) -> list[ScanResult]:
         """Grade each fold with the calibration and the site profiles of the other folds."""
-        calibrations = [self._calibrate(self._log_q, self.fold_of != fold) for fold in self._folds]
+        calibrations = [
+            self._calibrate(evidence.log_q, self.fold_of != fold) for fold in self._folds
+        ]
         results = []
         for row, (scan, fold) in enumerate(zip(self.cohort.scans, self.fold_of, strict=True)):
             match = SiteMatch(self._profiles[fold][row], calibrations[fold])
-            results.append(grade_from_scores(scan, self._log_q[row], match, manifest))
+            results.append(grade_from_evidence(scan, evidence.of_scan(row), match, manifest))
         return results
 
     def curves(self) -> list[list[dict[str, float]]]:
@@ -99,20 +111,21 @@ class CrossValidation:
             data_fingerprint=cohort.fingerprint,
             versions=library_versions(),
             config=self.config,
-            calibration=self._calibrate(self._unharmonised_log_q, everything),
-            harmonised_calibration=self._calibrate(self._log_q, everything),
+            calibration=self._calibrate(self._unharmonised.log_q, everything),
+            harmonised_calibration=self._calibrate(self._evidence.log_q, everything),
             training_range=pool.training_range,
             norms=pool.norms,
             profiles=profiles,
             normal=fingerprint(packed_crop(self._normal_crop)),
             weights=list(map(fingerprint, self._weights)),
             beats_chance=self._beats_chance(),
+            ratio_models=self._ratio_models(everything, _each_scans(cohort, pool, profiles)),
         )
 
     def _beats_chance(self) -> bool:
         """Whether the out-of-fold scores rise with the labels, over one scan per patient."""
         rows = self.cohort.one_per_patient
-        scores, ranks = expected_grade(np.exp(self._log_q[rows])), self.cohort.ranks[rows]
+        scores, ranks = expected_grade(np.exp(self._evidence.log_q[rows])), self.cohort.ranks[rows]
         if not (np.ptp(scores) and np.ptp(ranks)):
             return False
         return bool(stats.spearmanr(scores, ranks, alternative="greater").pvalue < _SIGNIFICANCE)
@@ -142,12 +155,25 @@ class CrossValidation:
     @cached_property
     def _profiles(self) -> list[list[SiteProfile]]:
         """For each fold, every scan's profile as that fold's training scans have it."""
-        names, by_fold = site_names(self.cohort), []
-        for fold in self._folds:
-            pool, profiles = fit_profiles(self.cohort, np.flatnonzero(self.fold_of != fold))
-            by_site = {profile.site: profile for profile in profiles}
-            by_fold.append([by_site.get(name, pool) for name in names])
-        return by_fold
+        return [
+            _each_scans(
+                self.cohort, *fit_profiles(self.cohort, np.flatnonzero(self.fold_of != fold))
+            )
+            for fold in self._folds
+        ]
+
+    def _ratio_models(self, rows: np.ndarray, profiles: list[SiteProfile]) -> RatioModels | None:
+        if not self.config.ratios.weight:
+            return None
+        gains = np.array([profiles[row].gain or 1 for row in rows])
+        return fit_ratio_models(self._work.samples.take(rows), gains, self.config)
+
+    @cached_property
+    def _ratio_models_by_fold(self) -> list[RatioModels | None]:
+        return [
+            self._ratio_models(np.flatnonzero(self.fold_of != fold), self._profiles[fold])
+            for fold in self._folds
+        ]
 
     @cached_property
     def _normal_crop(self) -> np.ndarray:
@@ -159,16 +185,26 @@ class CrossValidation:
         return [(self.folder / weights_name(fold)).read_bytes() for fold in self._folds]
 
     @cached_property
-    def _log_q(self) -> np.ndarray:
-        """What each scan's own fold's network, which never saw it, makes of it."""
-        return self._by_row([fold.log_q for fold in self._held_out])
+    def _evidence(self) -> Evidence:
+        """What each scan's own fold, which never saw it, makes of it."""
+        gains = [self._profiles[fold][row].gain for row, fold in enumerate(self.fold_of)]
+        return self._joined([fold.log_q for fold in self._held_out], gains)
 
     @property
-    def _unharmonised_log_q(self) -> np.ndarray:
-        return self._by_row([fold.unharmonised_log_q for fold in self._held_out])
+    def _unharmonised(self) -> Evidence:
+        unknown: list[float | None] = [None] * len(self.fold_of)
+        return self._joined([fold.unharmonised_log_q for fold in self._held_out], unknown)
 
-    def _by_row(self, by_fold: list[np.ndarray]) -> np.ndarray:
-        values = np.empty((len(self.fold_of), len(self.cohort.scale)))
+    def _joined(self, by_fold: list[np.ndarray], gains: list[float | None]) -> Evidence:
+        network, ratios = np.empty((len(self.fold_of), len(self.cohort.scale))), []
         for fold, own in enumerate(by_fold):
-            values[self.fold_of == fold] = own
-        return values
+            network[self.fold_of == fold] = own
+        for fold, own, gain in zip(self.fold_of, self._work.samples.ratios, gains, strict=True):
+            if models := self._ratio_models_by_fold[fold]:
+                ratios.append(models.log_probabilities(own, gain))
+        return Evidence(network, np.array(ratios) if ratios else None, self.config.ratios.weight)
+
+
+def _each_scans(cohort: Cohort, pool: SiteProfile, sites: list[SiteProfile]) -> list[SiteProfile]:
+    by_site = {profile.site: profile for profile in sites}
+    return [by_site.get(name, pool) for name in site_names(cohort)]

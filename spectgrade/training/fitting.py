@@ -13,6 +13,7 @@ from torch.optim.swa_utils import update_bn
 
 from spectgrade.config import Config, Training
 from spectgrade.errors import SpectgradeError
+from spectgrade.model.ratio_model import RatioModels
 from spectgrade.networks.device import repeatably_on
 from spectgrade.networks.losses import objective
 from spectgrade.networks.network import GradingNetwork
@@ -59,6 +60,14 @@ def fitting_cost(samples: Samples, config: Config, device: torch.device) -> Cost
         long=True,
         in_this_process=device.type == "cuda",  # Each process would open a context on the GPU.
     )
+
+
+def fit_ratio_models(samples: Samples, gains: np.ndarray, config: Config) -> RatioModels:
+    """Fit the ratios' part, with the grades weighted as the network meets them."""
+    votes = np.eye(samples.n_grades)[samples.ranks] if samples.votes is None else samples.votes
+    if config.rebalancing.method != "none":
+        votes = votes * balancing_weights(samples.ranks)[samples.ranks, None]
+    return RatioModels.fit(samples.ratios, gains, votes)
 
 
 def fit_network(
@@ -112,10 +121,8 @@ class _Fitting:
 
         def batch_loss() -> Tensor:
             crops, anchors = batches.draw(config.training.batch_size, self.rng)
-            crops = augment(
-                crops.to(self.device), config.augmentation, config.preprocessing.voxel_mm, self.rng
-            )
-            return loss(*self._with_targets(self.network.features(crops), anchors))
+            crops = augment(crops, config.augmentation, config.preprocessing.voxel_mm, self.rng)
+            return loss(*self._with_targets(self.network.features(self._tensor(crops)), anchors))
 
         def validation_features(held: Samples) -> Tensor:
             self.settle_statistics()

@@ -6,7 +6,7 @@ import numpy as np
 
 from spectgrade.config import Config
 from spectgrade.model.ensemble import Ensemble
-from spectgrade.model.site_profiles import harmonised
+from spectgrade.model.gains import harmonised
 from spectgrade.networks.device import choose_device
 from spectgrade.networks.network import GradingNetwork
 from spectgrade.networks.torch_inference import in_chunks, weights_of
@@ -34,7 +34,7 @@ class FoldWork:
     samples: Samples
     fold_of: np.ndarray
     gains: list[list[float | None]]
-    """For each fold, every scan's gain as that fold's training scans give it."""
+    """For each fold, every scan's gain for the network, as that fold's training scans give it."""
     normal: np.ndarray
     mapped_rows: np.ndarray
     config: Config

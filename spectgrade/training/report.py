@@ -24,9 +24,10 @@ REPORT_FILES = (CARD_NAME, *(f"evaluation/{name}" for name in (*EVALUATION_FILES
 
 def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
     cohort, folder = run.cohort, run.folder / "evaluation"
-    results = run.out_of_fold_results(manifest)
+    graders = run.out_of_fold_results(manifest)
+    results = graders["model"]
     evaluation = Evaluation(
-        {"model": list(map(_prediction, results))},
+        {name: list(map(_prediction, own)) for name, own in graders.items()},
         cohort.labels,
         cohort.scale,
         refused=[finding for finding in cohort.findings if finding.status == "refused"],

@@ -7,13 +7,9 @@ import numpy as np
 
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.measurement.scan import Scan
+from spectgrade.model.gains import LEAST_NORMALS_FOR_GAIN, Gains, mean_normal_crop
 from spectgrade.model.norms import Norms
-from spectgrade.model.site_profiles import (
-    LEAST_NORMALS_FOR_GAIN,
-    SiteProfile,
-    fit_gain,
-    mean_normal_crop,
-)
+from spectgrade.model.site_profiles import SiteProfile
 from spectgrade.model.training_range import training_range
 
 _LEAST_SCANS_FOR_RANGES = 10
@@ -57,14 +53,14 @@ def _profile(
     site: str, cohort: Cohort, rows: np.ndarray, pool: SiteProfile, normal: np.ndarray
 ) -> SiteProfile:
     scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows)
-    gain = None
+    gains = Gains()
     if len(normals) >= LEAST_NORMALS_FOR_GAIN:
-        gain = fit_gain([scan.crop for scan in normals], normal)
+        gains = Gains.of(normals, normal)
     own, alike = Norms.fit(normals), _suits(pool.norms, normals)
     changes = {"norms": pool.norms if alike and not own.any_age else own, "like_the_pool": alike}
     if len(scans) < _LEAST_SCANS_FOR_RANGES:
         changes["training_range"] = pool.training_range
-    return SiteProfile.fit(site, scans, gain, pool.training_range).model_copy(update=changes)
+    return SiteProfile.fit(site, scans, gains, pool.training_range).model_copy(update=changes)
 
 
 def _suits(norms: Norms, normals: Sequence[Scan]) -> bool:

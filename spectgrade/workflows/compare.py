@@ -94,7 +94,7 @@ def compare(
         ]
         stems = distinct_stems(list(plan.methods))
         files = [*COMPARISON_FILES, *(task_file(task, stems) for task in tasks)]
-        folder.begin(describe_call(dataset, splits, plan), files)
+        folder.begin(describe_call(dataset, splits, plan, earlier.described), files)
 
         costs = [
             fitting_cost(dataset.samples[method.preprocessing], method, own_device)

@@ -75,7 +75,7 @@ def resample(
         lacking = shortfall(cohort.ranks)
         blends = {grade: graph.draw(grade, n, frontier, rng) for grade, n in lacking.items()}
         names = [f"synthetic/blend-{n + 1:04d}.nii.gz" for n in range(sum(lacking.values()))]
-        call = [cohort.fingerprint, config.model_dump(mode="json"), seed]
+        call = [cohort.fingerprint, earlier.described(config), seed]
         folder.begin(call, [*names, "labels.csv", "graph.png"])
 
         write_blends(folder.path, names, cohort, blends.values(), source.runner, progress)

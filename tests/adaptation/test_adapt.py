@@ -9,7 +9,8 @@ import spectgrade
 from spectgrade import Model, SpectgradeError
 from spectgrade.adaptation import labelled, unlabelled
 from spectgrade.model.folder import read_manifest
-from spectgrade.model.site_profiles import SiteProfile, striatal_binding
+from spectgrade.model.gains import striatal_binding
+from spectgrade.model.site_profiles import SiteProfile
 from spectgrade.simulation.cohort_files import write_cohort
 from spectgrade.simulation.scanner import NAMED_CAMERAS
 from spectgrade.training import fold_work

@@ -6,7 +6,8 @@ import pytest
 from spectgrade import Model
 from spectgrade.config import Grading
 from spectgrade.model.calibration import Calibration
-from spectgrade.model.grading import grade_from_scores
+from spectgrade.model.grading import grade_from_evidence
+from spectgrade.model.ratio_model import Evidence
 from spectgrade.model.site_profiles import SiteMatch
 from tests.helpers import measure
 
@@ -35,7 +36,7 @@ def graded(scan, builtin):
         config = builtin.manifest.config.model_copy(update={"grading": Grading(**grading)})
         manifest = builtin.manifest.model_copy(update={"config": config})
         match = SiteMatch(manifest.general_profile, calibration)
-        return grade_from_scores(scan, np.log(probabilities), match, manifest)
+        return grade_from_evidence(scan, Evidence(np.log(probabilities)), match, manifest)
 
     return grade
 
