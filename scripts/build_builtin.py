@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 import torch
 from builtin_scans import SEED, Example, simulate_examples
 from joblib import Parallel, delayed
@@ -12,15 +11,15 @@ from torch.nn import functional
 
 from spectgrade.cli.terminal import working
 from spectgrade.config_files import load_config
-from spectgrade.model.calibration import Thresholds
+from spectgrade.model.calibration import Thresholds, between_cuts
 from spectgrade.model.folder import packed_crop
-from spectgrade.model.gains import harmonised, mean_normal_crop, striatal_binding
+from spectgrade.model.gains import Gains, harmonised, mean_normal_crop, striatal_binding
 from spectgrade.model.manifest import Manifest, library_versions
 from spectgrade.model.model import Model
 from spectgrade.model.norms import Norms
+from spectgrade.model.ratio_model import RatioModels, ratios_at_usual_age
 from spectgrade.model.training_range import training_range
 from spectgrade.networks.network import GradingNetwork
-from spectgrade.networks.numpy_inference import NumpyEnsemble
 from spectgrade.networks.torch_inference import weights_of
 from spectgrade.scale import Scale
 from spectgrade.simulation.disease import Patient, published_mix
@@ -40,15 +39,15 @@ SETTINGS = {
     "training.epochs": 40,
     "augmentation.shift_mm": 1.5,
     "augmentation.stretch": 0.06,
+    "augmentation.bend_mm": 1.5,
     "augmentation.noise": 0.2,
     "augmentation.blur_fwhm_mm": 8.0,
     "rebalancing.method": "none",
 }
 # The spread of log_recovery: between all cameras, and what a few normals leave open about one.
 INVARIANT_GAIN, HARMONISED_GAIN = 0.3, 0.12
-# Other people's nuclei have other shapes, so each crop is bent by a smooth random field.
-BEND_MM = 1.5
 SCORE_PER_GRADE = 4
+CUT_POINTS = [-SCORE_PER_GRADE, 0, SCORE_PER_GRADE]
 # Halfway from a healthy scan to one that has lost half of a posterior putamen. The best cut for
 # simulated scans lies lower, and would leave no room for anatomy that the simulator lacks.
 NORMAL_UP_TO_SEVERITY = 0.85
@@ -58,12 +57,15 @@ READERS_SDS = (0.15, 0.3, 0.3)
 BRIGHTEST_AIR = 0.3
 
 
-def camera_gains(examples: list[Example], normal: np.ndarray) -> np.ndarray:
-    """No camera is used twice, so its level is regressed on its settings, over the normals."""
+def camera_gains(examples: list[Example], normal: np.ndarray, with_blur: bool) -> np.ndarray:
+    """No camera is used twice, so its gain is regressed on its settings, over the normals.
+
+    The networks allow for blur themselves, so their gain leaves out what sets the resolution.
+    """
     cameras = [example.camera for example in examples]
     design = np.array(
         [
-            [one.collimator_fwhm_mm, one.scatter_share, np.log(one.cutoff_per_cm), one.voxel_mm]
+            [one.collimator_fwhm_mm, np.log(one.cutoff_per_cm), one.voxel_mm, one.scatter_share]
             + [one.site == named.site for named in NAMED_CAMERAS]
             for one in cameras
         ]
@@ -74,20 +76,11 @@ def camera_gains(examples: list[Example], normal: np.ndarray) -> np.ndarray:
         / np.mean([list(side.values()) for side in examples[at].patient.binding.values()])
         for at in healthy
     ]
-    log_recovery = design @ np.linalg.lstsq(design[healthy], np.log(recovery))[0]
+    slopes = np.linalg.lstsq(design[healthy], np.log(recovery))[0]
+    if not with_blur:
+        design[:, :3] = design[:, :3].mean(axis=0)
+    log_recovery = design @ slopes
     return np.exp(np.log(np.exp(log_recovery[healthy]).mean()) - log_recovery)
-
-
-def bent(crops: torch.Tensor, voxel_mm: float) -> torch.Tensor:
-    shape = crops.shape[1:]
-    field = torch.randn(len(crops), 3, 6, 5, 4) * BEND_MM / voxel_mm
-    field = functional.interpolate(field, shape, mode="trilinear", align_corners=True)
-    # grid_sample counts from -1 to 1, with the last axis first.
-    steps = 2 / (torch.tensor(shape[::-1]) - 1)
-    still = functional.affine_grid(torch.eye(3, 4)[None], [1, 1, *shape], align_corners=True)
-    grid = still + field.permute(0, 2, 3, 4, 1) * steps
-    moved = functional.grid_sample(crops[:, None], grid, padding_mode="border", align_corners=True)
-    return moved[:, 0]
 
 
 def fit(crops: np.ndarray, patients: list[Patient], gain: float, number: int) -> bytes:
@@ -102,8 +95,8 @@ def fit(crops: np.ndarray, patients: list[Patient], gain: float, number: int) ->
 
     def batch_loss() -> torch.Tensor:
         rows = rng.integers(len(crops), size=config.training.batch_size)
-        batch = bent(torch.from_numpy(crops[rows]), voxel_mm)
-        features = network.features(augment(batch, config.augmentation, voxel_mm, rng))
+        batch = augment(crops[rows], config.augmentation, voxel_mm, rng)
+        features = network.features(torch.from_numpy(batch))
         miss = functional.smooth_l1_loss(network.head.severity(features), scores[rows])
         return miss + 0.2 * network.head.loss(features, labels[rows])
 
@@ -111,28 +104,32 @@ def fit(crops: np.ndarray, patients: list[Patient], gain: float, number: int) ->
     return weights_of(network.eval())
 
 
-def calibrate(weights: list[bytes], crops: np.ndarray, ranks: np.ndarray) -> Thresholds:
-    settings = load_config("default", SETTINGS).network
-    ensemble = NumpyEnsemble(settings, list(map(safetensors.numpy.load, weights)))
-    log_q = np.array(list(map(ensemble.log_probabilities, crops)))
+def fit_ratios(examples: list[Example], gains: np.ndarray) -> RatioModels:
+    """Fit them to soft grades that put their score on the networks' scale."""
+    ratios = np.array([ratios_at_usual_age(one.scan) for one in examples])
+    scores = np.array([SCORE_PER_GRADE * (one.patient.severity - 2) for one in examples])
+    return RatioModels.fit(ratios, gains, between_cuts(scores[:, None] - CUT_POINTS))
+
+
+def calibrate(log_q: list[np.ndarray], ranks: np.ndarray) -> Thresholds:
     class_priors = np.array(published_mix(508)) / 508
-    cut_points = [-SCORE_PER_GRADE, 0, SCORE_PER_GRADE]
     guess = Thresholds(
-        slope=1.5, cut_points=cut_points, sds=[0] * 3, class_priors=class_priors.tolist()
+        slope=1.5, cut_points=CUT_POINTS, sds=[0] * 3, class_priors=class_priors.tolist()
     )
-    fitted = guess.refitted(log_q, np.eye(4)[ranks])
+    fitted = guess.refitted(np.array(log_q), np.eye(4)[ranks])
     cut_points = [SCORE_PER_GRADE * (NORMAL_UP_TO_SEVERITY - 2), *fitted.cut_points[1:]]
     sds = [SCORE_PER_GRADE * sd for sd in READERS_SDS]
     return fitted.model_copy(update={"cut_points": cut_points, "sds": sds})
 
 
-def build(examples: list[Example]) -> None:
+def build(examples: list[Example]) -> Model:
     patients, scans = [one.patient for one in examples], [one.scan for one in examples]
     ranks = np.array([patient.label for patient in patients])
     crops = np.stack([scan.crop for scan in scans])
     ordinary = np.array([patient.severity >= 0 for patient in patients])
     normal = mean_normal_crop(crops[ordinary & (ranks == 0)])
-    at_one_gain = np.stack(list(map(harmonised, crops, camera_gains(examples, normal))))
+    gains, network_gains = (camera_gains(examples, normal, blur) for blur in (True, False))
+    at_one_gain = np.stack(list(map(harmonised, crops, network_gains)))
     kinds = [(crops, INVARIANT_GAIN)] * NETWORKS + [(at_one_gain, HARMONISED_GAIN)] * NETWORKS
     held, kept = np.flatnonzero(ordinary[:CALIBRATION_SCANS]), slice(CALIBRATION_SCANS, None)
     weights = Parallel(-1, max_nbytes=None)(
@@ -147,17 +144,24 @@ def build(examples: list[Example]) -> None:
         data_fingerprint=fingerprint(crops.tobytes()),
         versions=library_versions(),
         config=load_config("default", SETTINGS),
-        calibration=calibrate(weights[:NETWORKS], crops[held], ranks[held]),
-        harmonised_calibration=calibrate(weights[NETWORKS:], at_one_gain[held], ranks[held]),
+        calibration=Thresholds(slope=1, cut_points=CUT_POINTS, sds=[0] * 3, class_priors=[1] * 4),
         training_range=ranges | {"air": (ranges["air"][0], BRIGHTEST_AIR)},
         norms=Norms(patients=0),
         normal=fingerprint(packed_crop(normal)),
         weights=list(map(fingerprint, weights)),
         gain_invariant=NETWORKS,
+        ratio_models=fit_ratios(examples[kept], gains[kept]),
     )
-    Model(manifest, weights, normal).save(FOLDER, overwrite=True)
+    evidence = Model(manifest, weights, normal).evidence
+    unknown = [evidence(scans[row], Gains()).log_q for row in held]
+    known = [evidence(scans[row], Gains(gains[row], network_gains[row])).log_q for row in held]
+    calibrations = {
+        "calibration": calibrate(unknown, ranks[held]),
+        "harmonised_calibration": calibrate(known, ranks[held]),
+    }
+    return Model(manifest.model_copy(update=calibrations).with_fingerprint(), weights, normal)
 
 
 if __name__ == "__main__":
     with working() as progress:
-        build(simulate_examples(Path(sys.argv[1]), progress))
+        build(simulate_examples(Path(sys.argv[1]), progress)).save(FOLDER, overwrite=True)

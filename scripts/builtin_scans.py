@@ -1,5 +1,6 @@
 """The simulated scans that `builtin` learns from, each on a random camera of its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -34,6 +35,7 @@ _GAIN_PER_GRADE = {"posterior_putamen": 0.32, "anterior_putamen": 0.14, "caudate
 class Example:
     patient: Patient
     camera: Camera
+    head: str
     scan: Scan
 
 
@@ -54,14 +56,27 @@ def _examine(number: int, patient: Patient, head: SimulatedHead) -> Example | No
     rng = np.random.default_rng([SEED, number + 1])
     if patient.label == 0 and rng.random() < _MOVED_SHARE:
         patient = _past_healthy(patient, rng.uniform(0, _MOVED_GRADES))
-    native = rng.random() < _NATIVE_SHARE
-    camera, volume, _ = visit(patient, (), rng, native=native, head=head)
-    source = ImageInMemory(str(number), nifti_image(volume, Header(), in_mni=not native))
-    scan = load(Request(source, age=patient.age), Preprocessing(), keep_uptake=False)
+    return example(str(number), patient, head, (), rng, native=rng.random() < _NATIVE_SHARE)
+
+
+def example(
+    name: str,
+    patient: Patient,
+    head: SimulatedHead,
+    cameras: Sequence[Camera],
+    rng: np.random.Generator,
+    *,
+    native: bool,
+) -> Example | None:
+    """Scan and measure a patient, and keep no voxels but the crop's. None if it is refused."""
+    camera, volume, _ = visit(patient, cameras, rng, native=native, head=head)
+    source = ImageInMemory(name, nifti_image(volume, Header(), in_mni=not native))
+    request = Request(source, age=patient.age, sex=patient.sex)
+    scan = load(request, Preprocessing(), keep_uptake=False)
     if not isinstance(scan, Scan):
         return None
     without_voxels = replace(scan.request, source=replace(source, image=None))
-    return Example(patient, camera, replace(scan, request=without_voxels))
+    return Example(patient, camera, head.name, replace(scan, request=without_voxels))
 
 
 def _past_healthy(patient: Patient, grades: float) -> Patient:

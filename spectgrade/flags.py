@@ -204,6 +204,9 @@ class Code(Enum):
     PARTS_DISAGREE = (
         "The network and the binding ratios disagree on whether it is normal. Read the scan by eye."
     )
+    FINDINGS_DISAGREE = (
+        "The grade is {grade}, but against this camera's normals {finding}. Read the scan by eye."
+    )
     WIDE_INTERVAL = "The interval spans the whole scale. Read the scan by eye."
     OUT_OF_DISTRIBUTION = (
         "The scan is unlike the training scans: {differences}. Check it, and adapt the model to "

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from spectgrade.cohort.label import site_key
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.config import Grading
 from spectgrade.config_files import with_grading_changed
-from spectgrade.errors import SpectgradeError, first_few
+from spectgrade.errors import SpectgradeError, did_you_mean, first_few
 from spectgrade.measurement.scan import Scan
+from spectgrade.model.audit import copies_among, find_outliers
 from spectgrade.model.calibration import Thresholds, of_abnormal_patients
 from spectgrade.model.gains import LEAST_NORMALS_FOR_GAIN, Gains
 from spectgrade.model.grading import grade_from_evidence
@@ -37,15 +40,23 @@ _LEAST_ABNORMAL = 3
 _LEAST_NORMALS_WITH_THRESHOLDS = 2
 _FOLDS = 5
 
+_LEAST_NORMALS_TO_REFUSE = 4
+_SURELY_ABNORMAL, _SUSPECT, _USUAL_DOUBT = 0.9, 0.98, 0.2
+# Corrections for scatter and attenuation move the ratios by up to a half, and blur adds to that.
+_LARGEST_GAIN = 2.0
+_LOOKS_ABNORMAL = "The model is sure from its shape that it is abnormal."
+
 
 @dataclass(frozen=True)
 class Adaptation:
     model: Model
     cohort: Cohort
     site: str
+    audit: bool = True
 
     def run(self) -> tuple[SiteProfile, AdaptationStep]:
         self._check_counts()
+        self._check_normals()
         cohort, parent, profile = self.cohort, self.model.manifest, self._profile(self._rows)
         results = self._cross_validated(with_profile(parent, profile, cohort.scale.names))
         step = AdaptationStep(
@@ -64,28 +75,77 @@ class Adaptation:
         return self._with_operating_points(profile, results), step
 
     def _check_counts(self) -> None:
-        normals = len(self.cohort.normals(self._rows))
+        normals = len(self.cohort.normals(self._rows, self.outliers))
+        doubted = len(self.cohort.normals(self._rows)) - normals
         if self._fits_thresholds:
             return
-        if self._new_scale or normals < LEAST_NORMALS_FOR_GAIN:
+        if self._new_scale or normals + min(doubted, 2) < LEAST_NORMALS_FOR_GAIN:
             others = len(np.unique(self.cohort.patients[self.cohort.ranks > 0]))
             scale = " A --scale of your own needs those." if self._new_scale else ""
+            left_out = [f"{name}: {reason}" for name, reason in self.outliers.items()]
+            named = f" Left out were {first_few(left_out, 3, ' ')}" if left_out else ""
             raise SpectgradeError(
                 f"There are usable scans of {normals} normal and {others} other patients, which "
-                f"is too few. {WHAT_COUNTS_BUY}{scale}"
+                f"is too few. {WHAT_COUNTS_BUY}{scale}{named}"
             )
+
+    def _check_normals(self) -> None:
+        """Refuse normals of which most look abnormal, whether or not the gain makes up for it."""
+        normals = self.cohort.normals(self._rows)
+        if not self.audit or len(normals) < _LEAST_NORMALS_TO_REFUSE:
+            return
+        gains = Gains.of(normals, self.model.normal)
+        abnormal = [
+            scan.name
+            for scan in normals
+            if self._p_abnormal[scan.name] > _SURELY_ABNORMAL
+            and ((gains.ratios or 1) > _LARGEST_GAIN or self._p_abnormal_at(scan, gains) > 0.5)
+        ]
+        if len(abnormal) > len(normals) / 2:
+            raise SpectgradeError(
+                f"{len(abnormal)} of the {len(normals)} scans that are labelled normal look "
+                f"abnormal ({first_few(abnormal, 3)}). A model adapted on them would call disease "
+                "normal. Check the labels. If they are right, add --no-audit."
+            )
+
+    @cached_property
+    def outliers(self) -> dict[str, str]:
+        """The copies, and the normals that do not look so, each with its reason."""
+        return self._outliers_among(self._rows) | copies_among(self.cohort.scans)
+
+    def _outliers_among(self, rows: np.ndarray) -> dict[str, str]:
+        normals = self.cohort.normals(rows)
+        if not (self.audit and normals):
+            return {}
+        doubts = {scan.name: self._p_abnormal[scan.name] for scan in normals}
+        # The model has a say only on a camera whose normals it mostly calls normal.
+        is_apt = np.median(list(doubts.values())) < _USUAL_DOUBT
+        suspects = {name: _LOOKS_ABNORMAL for name, p in doubts.items() if is_apt and p > _SUSPECT}
+        return find_outliers(normals, suspects)
+
+    @cached_property
+    def _p_abnormal(self) -> dict[str, float]:
+        """By the normals' shapes, since their camera's gain is still to be found."""
+        normals = (self.cohort.scans[row] for row in np.flatnonzero(self.cohort.ranks == 0))
+        return {scan.name: self._p_abnormal_at(scan, Gains()) for scan in normals}
+
+    def _p_abnormal_at(self, scan: Scan, gains: Gains) -> float:
+        calibration = self.model.manifest.calibration_at(gains)
+        return float(calibration.probabilities(self.model.evidence(scan, gains).log_q)[1:].sum())
 
     def _profile(self, rows: np.ndarray) -> SiteProfile:
         cohort, parent = self.cohort, self.model.manifest
-        scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows)
+        outliers = self._outliers_among(rows)
+        scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows, outliers)
         gains = Gains()
         if len(normals) >= _LEAST_NORMALS_WITH_THRESHOLDS:
             gains = Gains.of(normals, self.model.normal)
         profile = SiteProfile.fit(self.site, scans, gains, parent.training_range)
-        profile = profile.model_copy(update={"norms": Norms.fit(normals)})
+        profile = profile.model_copy(update={"norms": Norms.fit(normals, len(outliers))})
         if not self._fits_thresholds:
-            return profile
-        log_q = np.array([self.model.evidence(scan, gains).log_q for scan in scans])
+            return profile.model_copy(update={"thresholds": earlier_thresholds(parent, self.site)})
+        rows = np.array([row for row in rows if cohort.scans[row].name not in outliers])
+        log_q = np.array([self.model.evidence(cohort.scans[row], gains).log_q for row in rows])
         prior = Thresholds.like(parent.calibration_for(profile), log_q)
         votes = np.eye(len(cohort.scale))[cohort.ranks] if cohort.votes is None else cohort.votes
         thresholds = prior.refitted(log_q, votes[rows])
@@ -108,7 +168,7 @@ class Adaptation:
     def _with_operating_points(
         self, profile: SiteProfile, results: list[ScanResult]
     ) -> SiteProfile:
-        if not profile.thresholds:
+        if not (profile.thresholds and self._fits_thresholds):
             return profile
         p_abnormal = np.array([result.p_abnormal for result in results])
         abnormal = of_abnormal_patients(p_abnormal, self.cohort.ranks, self.cohort.patients)
@@ -170,6 +230,17 @@ def share_in_review(results: Sequence[ScanResult]) -> float:
     return float(np.mean([result.status != "graded" for result in results]))
 
 
+def replaced_profile(parent: Manifest, site: str) -> SiteProfile | None:
+    only = parent.profiles[0] if len(parent.profiles) == 1 and not site else None
+    return only or named_profile(parent.profiles, site)
+
+
+def earlier_thresholds(parent: Manifest, site: str) -> Thresholds | None:
+    """Find the readers' thresholds in the profile that a new one for `site` replaces."""
+    replaced = replaced_profile(parent, site)
+    return replaced.thresholds if replaced else None
+
+
 def with_profile(parent: Manifest, profile: SiteProfile, scale: tuple[str, ...]) -> Manifest:
     """Add a named profile to a model's others. One without a name becomes its only camera."""
     others = []
@@ -206,6 +277,8 @@ def load_labelled(
     if site and own:
         files, labels = [survey.files[at] for at in own], [survey.labels[at] for at in own]
         survey = replace(survey, files=files, labels=labels)
+    elif site and (len(sites) > 1 or get_close_matches(site, sites)):
+        raise SpectgradeError(f"The labels have no site '{site}'. {did_you_mean(site, sites)}")
     elif len(sites) > 1:
         log.warning(
             "The sites %s are taken for one camera. To adapt to one of them, name it with --site.",

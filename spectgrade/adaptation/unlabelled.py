@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spectgrade.adaptation.labelled import WHAT_COUNTS_BUY, graded_with, share_in_review
+from spectgrade.adaptation.labelled import (
+    WHAT_COUNTS_BUY,
+    earlier_thresholds,
+    graded_with,
+    share_in_review,
+)
 from spectgrade.cohort.findings import Finding, log_findings
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.errors import SpectgradeError
@@ -34,8 +39,7 @@ def mixture_gains(model: Model, scans: Sequence[Scan]) -> tuple[Gains, float]:
     scans, manifest = scans[:: len(scans) // _MOST_SCANS + 1], model.manifest
     gains, priors = Gains(), np.array(manifest.calibration.class_priors)
     for _ in range(_MOST_ROUNDS):
-        profile = manifest.general_profile.model_copy(update={"gain": gains.ratios})
-        calibration = manifest.calibration_for(profile)
+        calibration = manifest.calibration_at(gains)
         log_q = np.array([model.evidence(scan, gains).log_q for scan in scans])
         weights = calibration.probabilities(log_q) * priors / calibration.class_priors + 1e-12
         weights /= weights.sum(axis=1, keepdims=True)
@@ -87,7 +91,9 @@ class UnlabelledAdaptation:
     def _profile(self, scans: Sequence[Scan]) -> tuple[SiteProfile, float]:
         gains, normal_share = mixture_gains(self.model, scans)
         general = self.model.manifest.training_range
-        return SiteProfile.fit(self.site, scans, gains, general), normal_share
+        kept = {"thresholds": earlier_thresholds(self.model.manifest, self.site)}
+        profile = SiteProfile.fit(self.site, scans, gains, general)
+        return profile.model_copy(update=kept), normal_share
 
     def _cross_validated(self) -> list[ScanResult]:
         results = []
@@ -105,7 +111,9 @@ def load_unlabelled(
     source: LabelledFolder, parent: Manifest, progress: Progress
 ) -> tuple[list[Scan], int]:
     """Load every scan in the folder, and count those that were refused."""
-    requests = [Request(file, source.convention) for file in find_scans([source.folder]).scans]
+    files = find_scans([source.folder]).scans
+    options = source.alignment_options.for_scans([file.name for file in files])
+    requests = [Request(file, source.convention, alignment=options[file.name]) for file in files]
     loaded = load_all(requests, parent.config.preprocessing, source.runner, progress)
     refusals = [
         Finding(one.name, "refused", one.reason) for one in loaded if isinstance(one, Refusal)

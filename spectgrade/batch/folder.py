@@ -11,7 +11,13 @@ from spectgrade.batch.continuation import describe_call, refuse_other_grader
 from spectgrade.batch.identity import identified, is_unfinished_copy
 from spectgrade.batch.jobs import Job, ScanBatch, nudged, stamp_of
 from spectgrade.batch.migration import EarlierResults
-from spectgrade.batch.overviews import write_index, write_stale_patient_pages, write_table
+from spectgrade.batch.overviews import (
+    warn_of_drift,
+    write_cameras,
+    write_index,
+    write_stale_patient_pages,
+    write_table,
+)
 from spectgrade.batch.scan_files import Finished
 from spectgrade.batch.store import Examination, Store
 from spectgrade.batch.work import ScanWork
@@ -98,7 +104,8 @@ class ResultsFolder:
         self._work, self._outputs = work, work.outputs
         self._store = Store(database, len(work.scale))
         self._deliveries = Deliveries(database)
-        self._overviews = [f"{work.table}.csv", *(["index.html"] if work.outputs.reports else [])]
+        self._overviews = [f"{work.table}.csv", "cameras.html"]
+        self._overviews += ["index.html"] if work.outputs.reports else []
         self.output = OutputFolder(
             self._path,
             work.command,
@@ -186,11 +193,15 @@ class ResultsFolder:
         examinations = [current[job.stem] for job in jobs if job.stem in current]
         if examinations:
             self._tidy_rows(jobs, examinations)
+            new = [current[job.stem].entry for job in waiting if job.stem in current]
+            warn_of_drift(new, self._store, self._work)
         return examinations
 
     def finish(self, *, with_index: bool = True) -> None:
         if not self._store.is_empty:
             write_table(self._path, self._store, self._work)
+            if with_index:
+                write_cameras(self._path, self._store, self._work)
         if self._outputs.reports:
             write_stale_patient_pages(self._path, self._store, self._work)
             if with_index:

@@ -10,11 +10,14 @@ from spectgrade.batch.store import Examination, Stated
 from spectgrade.cohort.alignment_options import BatchAlignmentOptions
 from spectgrade.cohort.details import find_details
 from spectgrade.cohort.findings import Finding, log_findings
+from spectgrade.cohort.label import checked_age, checked_sex
 from spectgrade.cohort.matching import scan_dates
 from spectgrade.cohort.patients import patient_code, patient_in_path
+from spectgrade.errors import SpectgradeError
 from spectgrade.measurement.scan import Request
 from spectgrade.readers.discovery import ScanFile, find_scans
 from spectgrade.readers.laterality import parse_convention
+from spectgrade.readers.raw_scan import Technique
 from spectgrade.storage.files import StrPath, fingerprint
 
 
@@ -38,7 +41,15 @@ class Job:
     @property
     def request(self) -> Request:
         stated = self.stated
-        return Request(self.file, stated.convention, stated.age, self.alignment, stated.site)
+        return Request(
+            self.file,
+            stated.convention,
+            stated.age,
+            self.alignment,
+            stated.site,
+            stated.sex,
+            stated.technique,
+        )
 
     @property
     def patient(self) -> str:
@@ -74,6 +85,8 @@ class ScanBatch:
         scans: StrPath | Sequence[StrPath],
         *,
         ages: StrPath | None = None,
+        age: float | None = None,
+        sex: str | None = None,
         site: str | None = None,
         convention: str | None = None,
         alignment: str = "auto",
@@ -86,16 +99,25 @@ class ScanBatch:
         found = find_scans(sources, may_be_none=may_be_empty)
         skipped = [Finding(name, "skipped", reason) for name, reason in found.skipped.items()]
         log_findings(skipped)
+        age, sex = checked_age(age), checked_sex(sex)
+        if (age or sex) and len(found.scans) > 1:
+            raise SpectgradeError(
+                f"--age and --sex are for a single scan; found {len(found.scans)}. Give a table "
+                "with --metadata."
+            )
         details = find_details(found.scans, sources, Path(ages) if ages else None)
 
         def job(file: ScanFile) -> Job:
             name = file.name
+            technique = details.techniques.get(name, Technique())
             stated = Stated(
-                details.ages.get(name),
+                age or details.ages.get(name),
                 site or details.sites.get(name, ""),
                 details.patients.get(name) or patient_in_path(name),
                 details.dates.get(name, ""),
                 sides,
+                sex or details.sexes.get(name, ""),
+                *(technique.activity_mbq, technique.delay_hours, technique.drugs),
             )
             listed, given = name in details.listed, AlignmentOptions(options.as_given)
             return Job(file, place_of(file), stamp_of(file), stated, listed, given)

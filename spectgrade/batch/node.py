@@ -43,9 +43,13 @@ _REST_AFTER_WORKLIST = 200
 
 class Node:
     def __init__(
-        self, model: Model, database: Database, site: str | None, show_names: bool, deliver: bool
+        self,
+        model: Model,
+        database: Database,
+        site: str | None,
+        outputs: OutputOptions,
+        deliver: bool,
     ) -> None:
-        outputs = OutputOptions(reports=True, dicom=True, show_names=show_names)
         self._work, self._database = ScanWork.grading(model, outputs), database
         self._site, self._deliver = site, deliver
         self._last_problem = ""

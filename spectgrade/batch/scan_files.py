@@ -4,15 +4,15 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 
 from spectgrade.batch.store import Examination
-from spectgrade.errors import DeviceError, SpectgradeError
+from spectgrade.errors import DeviceError, SpectgradeError, did_you_mean
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.model import Model
 from spectgrade.readers.discovery import ScanFile
 from spectgrade.readers.nifti import gzipped
-from spectgrade.reports.brain_images import thumbnail
+from spectgrade.reports.brain_images import COLOUR_MAPS, DEFAULT_COLOUR_MAP, thumbnail
 from spectgrade.reports.scan.report import ScanReport
 from spectgrade.reports.scan.web_page import scan_page
 from spectgrade.results.version import dicom_files
@@ -33,6 +33,19 @@ class OutputOptions:
     show_names: bool = False
     pdf: bool = False
     dicom: bool = False
+    colour_map: str = DEFAULT_COLOUR_MAP
+    save_regions: bool = False
+
+    def __post_init__(self) -> None:
+        if self.colour_map not in COLOUR_MAPS:
+            hint = did_you_mean(self.colour_map, COLOUR_MAPS)
+            raise SpectgradeError(f"Unknown --colour-map '{self.colour_map}'. {hint}")
+
+    @property
+    def described(self) -> tuple[object, ...]:
+        """The options as release 0.2.0 listed them, and the later ones only if they are used."""
+        is_plain = self.colour_map == DEFAULT_COLOUR_MAP and not self.save_regions
+        return astuple(self)[: -2 if is_plain else None]
 
     @property
     def folders(self) -> list[str]:

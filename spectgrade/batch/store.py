@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from spectgrade.readers.laterality import Convention
-from spectgrade.readers.raw_scan import HeaderKeys, Identity
+from spectgrade.readers.raw_scan import HeaderKeys, Identity, Technique
 from spectgrade.reports.scan.worklist import listing
+from spectgrade.results.drift import Camera, Point, figures_of
 from spectgrade.results.result import Entry, grade_row, result_from_json, table_columns
 from spectgrade.results.version import Version
 from spectgrade.storage.database import Database, now
@@ -35,6 +36,14 @@ class Stated:
     patient: str = ""
     date: str = ""
     convention: Convention | None = None
+    sex: str = ""
+    activity_mbq: float | None = None
+    delay_hours: float | None = None
+    drugs: str = ""
+
+    @property
+    def technique(self) -> Technique:
+        return Technique("", self.activity_mbq, self.delay_hours, None, self.drugs)
 
 
 @dataclass(frozen=True)
@@ -121,7 +130,8 @@ class Store:
         with self.database.transaction():
             change, number = self.database.change, examination.id
             change("UPDATE examinations SET position = NULL WHERE id = ?", number)
-            change("DELETE FROM overview WHERE examination = ?", number)
+            for table in ("overview", "trends"):
+                change(f"DELETE FROM {table} WHERE examination = ?", number)
             self.mark_stale([examination.entry.patient_page])
 
     def move_to_end(self, examinations: Iterable[Examination]) -> None:
@@ -139,6 +149,21 @@ class Store:
 
     def statuses(self) -> dict[str, int]:
         return dict(self.database.query("SELECT status, count(*) FROM overview GROUP BY status"))
+
+    def cameras(self) -> list[Camera]:
+        """List the cameras, by stepping through the index and not through every row."""
+        names: list[str] = []
+        following = "SELECT min(camera) FROM trends WHERE camera > ?"
+        while name := next(iter(self.database.column(following, *names[-1:] or [""])), None):
+            names.append(name)
+        return [Camera(*json.loads(name)) for name in names]
+
+    def points(self, camera: Camera, count: int, *, latest: bool) -> list[Point]:
+        """Give a camera's first or latest scans, in the order of their dates and their arrival."""
+        order = "day DESC, examination DESC" if latest else "day, examination"
+        query = f"SELECT point FROM trends WHERE camera = ? ORDER BY {order} LIMIT ?"
+        found = self.database.column(query, json.dumps(camera), count)
+        return [Point(*json.loads(point)) for point in (reversed(found) if latest else found)]
 
     def stale_pages(self) -> list[str]:
         return self.database.column("SELECT name FROM stale_pages")
@@ -170,7 +195,7 @@ class Store:
         """Forget every result. What the node has received and has to deliver stays."""
         tables = ("facts", "examinations", "results", "corrections", "readings", "overview")
         with self.database.transaction() as connection:
-            for table in (*tables, "stale_pages", "files"):
+            for table in (*tables, "trends", "stale_pages", "files"):
                 connection.execute(f"DELETE FROM {table}")
 
     def _insert(self, new: Examination) -> int:
@@ -194,6 +219,11 @@ class Store:
         row = format_row(self.columns, grade_row(entry.result)).encode(errors="backslashreplace")
         overview = (number, entry.result.status, row, listing(entry))
         self.database.change("REPLACE INTO overview VALUES (?, ?, ?, ?)", *overview)
+        self.database.change("DELETE FROM trends WHERE examination = ?", number)
+        if figures := figures_of(entry.result):
+            point = (entry.result.scan, entry.day, entry.result.identity.reconstruction, figures)
+            trend = (number, json.dumps(Camera.of(entry)), entry.day, json.dumps(point))
+            self.database.change("INSERT INTO trends VALUES (?, ?, ?, ?)", *trend)
         self.mark_stale([entry.patient_page, earlier.entry.patient_page if earlier else ""])
 
 

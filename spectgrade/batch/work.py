@@ -16,6 +16,7 @@ from spectgrade.measurement.scan import Refusal, Scan
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.model import Model
 from spectgrade.readers.discovery import ScanFile
+from spectgrade.readers.raw_scan import Technique
 from spectgrade.reports.scan.report import ScanReport
 from spectgrade.results.result import Entry, measured_result
 from spectgrade.results.version import Version, next_version
@@ -81,7 +82,9 @@ class ScanWork:
         """Fingerprint all that shapes a scan's result and files, other than the scan."""
         request = job.request
         said = [request.convention, request.age, astuple(request.alignment), request.site]
-        return fingerprint([said, job.patient, job.date, astuple(self.outputs)])
+        if request.sex or request.technique != Technique():  # Else as release 0.2.0 had it.
+            said += [request.sex, astuple(request.technique)]
+        return fingerprint([said, job.patient, job.date, self.outputs.described])
 
     def on_one(self, job: Job) -> Finished:
         digest = job.file.digest()
@@ -112,7 +115,15 @@ class ScanWork:
             return Finished(examination)
         made = datetime.fromisoformat(version.made).date()
         show_names = self.outputs.show_names
-        report = ScanReport(result, scan, self.manifest, show_names, version.statement, made)
+        report = ScanReport(
+            result,
+            scan,
+            self.manifest,
+            show_names,
+            version.statement,
+            made,
+            self.outputs.colour_map,
+        )
         return with_files(examination, report, job.file, self.outputs, self.model)
 
     def _version(self, job: Job, scan: Scan | Refusal, entry: Entry) -> Version:
@@ -128,6 +139,7 @@ class ScanWork:
             "sides": job.stated.convention,
             "age": entry.result.age,
             "site": job.stated.site,
+            "technique": [job.stated.sex, astuple(job.stated.technique)],
             "filing": [job.stated.patient, job.stated.date],
             "names": self.outputs.show_names,
         }

@@ -115,6 +115,7 @@ def train(
     convention: options.Convention = None,
     alignment: options.Alignment = "auto",
     nudges: options.Nudges = None,
+    audit: options.Audit = True,
     seed: Annotated[int | None, Option(metavar="S", help="Replaces training.seed.")] = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
@@ -143,6 +144,9 @@ def adapt(
         str | None, Option(metavar="NAME", help="Add the camera beside the model's others.")
     ] = None,
     convention: options.Convention = None,
+    alignment: options.Alignment = "auto",
+    nudges: options.Nudges = None,
+    audit: options.Audit = True,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit a model to your camera and readers, from 10 to 20 scans."""
@@ -161,7 +165,12 @@ def measure(
     dicom: options.Dicom = False,
     append: options.Append = False,
     save_aligned: options.SaveAligned = False,
+    save_regions: options.SaveRegions = False,
+    metadata: options.Metadata = None,
     ages: options.Ages = None,
+    age: options.Age = None,
+    sex: options.Sex = None,
+    colour_map: options.ColourMap = "inferno",
     show_names: options.ShowNames = False,
     convention: options.Convention = None,
     alignment: options.Alignment = "auto",
@@ -187,7 +196,12 @@ def grade(
     dicom: options.Dicom = False,
     append: options.Append = False,
     save_aligned: options.SaveAligned = False,
+    save_regions: options.SaveRegions = False,
+    metadata: options.Metadata = None,
     ages: options.Ages = None,
+    age: options.Age = None,
+    sex: options.Sex = None,
+    colour_map: options.ColourMap = "inferno",
     site: Annotated[
         str | None, Option(metavar="NAME", help="Which of the model's cameras these are from.")
     ] = None,

@@ -56,9 +56,21 @@ Append = Annotated[
 SaveAligned = Annotated[
     bool, Option("--save-aligned", help="Write each scan on the MNI grid to aligned/.")
 ]
-Ages = Annotated[
+SaveRegions = Annotated[
+    bool, Option("--save-regions", help="Write the regions on each scan's own grid to regions/.")
+]
+Metadata = Annotated[
     Path | None,
-    Option(metavar="FILE", help="A table of scans with ages, sites, patients or dates."),
+    Option(metavar="FILE", help="A table of scans with age, sex, site, patient, dose and more."),
+]
+Ages = Annotated[Path | None, Option(metavar="FILE", help="Another name for --metadata.")]
+Age = Annotated[float | None, Option(metavar="YEARS", help="The age, for a single scan.")]
+Sex = Annotated[str | None, Option(metavar="F|M", help="The sex, for a single scan.")]
+ColourMap = Annotated[
+    str, Option(metavar="NAME", help="Of the reports: inferno, spectrum, grey or inverse.")
+]
+Audit = Annotated[
+    bool, Option(help="Keep the normals that do not look normal out of the gain and the norms.")
 ]
 ShowNames = Annotated[
     bool, Option("--show-names", help="Put name, ID, date and accession number on the reports.")

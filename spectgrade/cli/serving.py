@@ -43,6 +43,7 @@ def serve(
         str | None, Option(metavar="NAME", help="Which of the model's cameras sends the scans.")
     ] = None,
     show_names: options.ShowNames = False,
+    colour_map: options.ColourMap = "inferno",
     tls_cert: Annotated[
         Path | None, Option(metavar="PEM", help="The node's certificate, to use TLS both ways.")
     ] = None,

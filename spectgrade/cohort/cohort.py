@@ -1,5 +1,6 @@
 """A labelled data set: first surveyed from names alone, then with its scans loaded."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,11 +48,11 @@ class Cohort(Survey):
         """True if even one scan is simulated."""
         return any(label.origin == "simulated" for label in self.labels)
 
-    def normals(self, rows: np.ndarray) -> list[Scan]:
-        """Pick one normal scan of each patient who has one among these rows."""
+    def normals(self, rows: np.ndarray, left_out: Collection[str] = ()) -> list[Scan]:
+        """Pick one normal scan of each patient who has one among these rows, less the named."""
         normal = rows[self.ranks[rows] == 0]
         _, first = np.unique(self.patients[normal], return_index=True)
-        return [self.scans[row] for row in normal[first]]
+        return [self.scans[row] for row in normal[first] if self.scans[row].name not in left_out]
 
     @property
     def n_refused(self) -> int:

@@ -1,4 +1,4 @@
-"""Ages, sites, patients and dates for scans that need have no label, or whose label gives none."""
+"""What tables say about scans that need have no label: ages, sexes, sites, patients and more."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -8,11 +8,12 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from spectgrade.cohort.label import DETAILS, SCAN_HEADINGS, Label, ungraded_label_of
+from spectgrade.cohort.label import DETAILS, SCAN_HEADINGS, TECHNIQUE, Label, ungraded_label_of
 from spectgrade.cohort.label_tables import bids_tables, find_table, read_bids_labels, tables_beside
 from spectgrade.cohort.matching import Closeness, Match, ScanIndex, match_rows
 from spectgrade.errors import SpectgradeError
 from spectgrade.readers.discovery import ScanFile
+from spectgrade.readers.raw_scan import Technique
 from spectgrade.scale import Scale
 from spectgrade.tables.columns import read_table
 
@@ -27,6 +28,8 @@ class Details:
     sites: dict[str, str] = field(default_factory=dict)
     patients: dict[str, str] = field(default_factory=dict)
     dates: dict[str, str] = field(default_factory=dict)
+    sexes: dict[str, str] = field(default_factory=dict)
+    techniques: dict[str, Technique] = field(default_factory=dict)
     listed: set[str] = field(default_factory=set)
     """The scans that some row is about, even if it leaves cells blank."""
 
@@ -37,6 +40,9 @@ class Details:
         self.sites |= _by_scan([row.site for row in rows], matches)
         self.patients |= _by_scan([row.patient for row in rows], matches)
         self.dates |= _by_scan([row.date for row in rows], matches)
+        self.sexes |= _by_scan([row.sex_code for row in rows], matches)
+        stated = [None if row.technique == Technique() else row.technique for row in rows]
+        self.techniques |= _by_scan(stated, matches)
 
 
 def find_details(scans: Sequence[ScanFile], sources: Sequence[Path], table: Path | None) -> Details:
@@ -49,10 +55,15 @@ def find_details(scans: Sequence[ScanFile], sources: Sequence[Path], table: Path
             if own := find_table(folder):
                 details.add(inside, _rows(own))
     if table and scans:
-        details.ages.clear()
-        details.add([scan.name for scan in scans], _rows(table))
-        if len(details.ages) < len(scans):
-            log.warning("%s gives an age for %d of %d scans.", table, len(details.ages), len(scans))
+        rows, names = _rows(table), [scan.name for scan in scans]
+        if has_ages := any(row.age for row in rows):
+            details.ages.clear()
+        given = Details()
+        for gathered in (details, given):
+            gathered.add(names, rows)
+        what, found = ("an age", given.ages) if has_ages else ("a row but no age", given.listed)
+        if len(found) < len(scans):
+            log.warning("%s gives %s for %d of %d scans.", table, what, len(found), len(scans))
     return details
 
 
@@ -74,7 +85,9 @@ def _bids_rows(folder: Path) -> list[Label]:
 def _rows(table: Path) -> list[Label]:
     if tables := tables_beside(table):
         return read_bids_labels(tables, Scale())
-    columns = {name: DETAILS[name] for name in ("age", "site", "patient", "date", "session")}
+    columns = {
+        name: DETAILS[name] for name in ("age", "site", "patient", "date", "session", "sex")
+    } | TECHNIQUE
     required = {"scan": SCAN_HEADINGS, "age": tuple(chain(*columns.values()))}
     return [ungraded_label_of(row, table.name) for row in read_table(table, required, columns)]
 

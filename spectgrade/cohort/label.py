@@ -1,9 +1,10 @@
 """What a table says about one scan: its headings, its row, and several readers' votes."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from statistics import median_high, median_low
 from typing import Any
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from spectgrade.decimals import parse_number
+from spectgrade.errors import SpectgradeError
+from spectgrade.readers.raw_scan import Technique
 from spectgrade.scale import Scale
 from spectgrade.tables.columns import Record
 
@@ -38,11 +41,20 @@ DETAILS = {
     "reader": ("reader", "rater", "observer", "reader_id", "rater_id", "reader_name", "rater_name"),
     "origin": ("origin",),
 }
+TECHNIQUE = {
+    "dose": ("dose", "dose_mbq", "activity", "activity_mbq", "injected_dose", "injected_activity"),
+    "delay": ("delay", "delay_h", "delay_hours", "uptake_time"),
+    "drugs": ("drugs", "drug", "medication", "medications"),
+}
 
 
 READER_COLUMNS = ("reader*", "rater*", "observer*", "grade_reader*", "grade_rater*")
 
 _SEXES = {"f": "female", "w": "female", "female": "female", "m": "male", "male": "male"}
+
+_MISSING_IN_PANDAS = ("nan", "<NA>")
+_MBQ_PER_UNIT = {"": 1, "mbq": 1, "mci": 37}
+_HOURS_PER_UNIT = {"": 1, "h": 1, "hr": 1, "hrs": 1, "hours": 1, "min": 1 / 60, "minutes": 1 / 60}
 
 _UNNAMED = "unnamed"
 # Headings arrive in lower case, with only their letters and digits.
@@ -81,6 +93,32 @@ class Label:
     """False for a BIDS row without a grade of its own, which may be about an MRI."""
     patient_known: bool = False
     """Set on joining: something tells whose scan this is."""
+    technique: Technique = field(default_factory=Technique)
+
+    @property
+    def sex_code(self) -> str:
+        return sex_code(self.sex)
+
+
+def sex_code(written: str) -> str:
+    """Give F or M, or nothing for a word or a number that does not surely mean either."""
+    return _SEXES.get(written.casefold(), "")[:1].upper()
+
+
+def checked_age(age: float | None) -> float | None:
+    if age is None or str(age) in _MISSING_IN_PANDAS:
+        return None
+    if not 1 <= (years := parse_number(str(age))) <= 120:
+        raise SpectgradeError(f"age must be from 1 to 120 years; found {age!r}.")
+    return years
+
+
+def checked_sex(sex: str | None) -> str:
+    if sex is None or str(sex) in (*_MISSING_IN_PANDAS, ""):
+        return ""
+    if not (code := sex_code(str(sex).strip())):
+        raise SpectgradeError(f"sex must be F or M; found {sex!r}.")
+    return code
 
 
 def label_of(record: Record, table_name: str, scale: Scale) -> Label:
@@ -91,7 +129,6 @@ def label_of(record: Record, table_name: str, scale: Scale) -> Label:
         text=record.get("grade") if rank is None else written,
         rank=rank,
         origin=record.get("origin").casefold(),
-        sex=_SEXES.get(record.get("sex").casefold(), record.get("sex")),
         reader=" ".join(record.get("reader").split()),
     )
 
@@ -111,7 +148,22 @@ def ungraded_label_of(record: Record, table_name: str) -> Label:
         named_by_archive=record.cells.get("imagedataid") == scan,
         session=record.get("session"),
         date=_date(record.get("date")),
+        sex=_SEXES.get(record.get("sex").casefold(), record.get("sex")),
+        technique=Technique(
+            activity_mbq=_amount(record.get("dose"), _MBQ_PER_UNIT),
+            delay_hours=_amount(record.get("delay"), _HOURS_PER_UNIT),
+            drugs=record.get("drugs"),
+        ),
     )
+
+
+def _amount(written: str, units: Mapping[str, float]) -> float | None:
+    """Read an amount such as 185, 5 mCi or 3:30, in the first of the `units`."""
+    if clock := re.fullmatch(r"(\d+):(\d\d)(:\d\d)?", written):
+        return int(clock[1]) + int(clock[2]) / 60
+    number, unit = re.findall(r"^([\d.,]*)\s*(.*)", written.casefold())[0]
+    amount = parse_number(number) * units.get(unit, math.nan)
+    return amount if amount > 0 else None
 
 
 def site_key(site: str) -> tuple[str, ...]:

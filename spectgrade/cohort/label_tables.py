@@ -148,6 +148,7 @@ def read_bids_labels(tables: list[Path], scale: Scale) -> list[Label]:
                 place=graded.place,
                 age=next((source.age for source in sources if source.age), None),
                 site=next((source.site for source in sources if source.site), ""),
+                sex=next((source.sex for source in sources if source.sex), ""),
                 origin=next((source.origin for source in sources if source.origin), ""),
             )
         )

@@ -19,7 +19,7 @@ from spectgrade.cohort.patients import unidentified_patients
 from spectgrade.config import Preprocessing
 from spectgrade.geometry.atlas import SIDES
 from spectgrade.measurement.cache import load_all
-from spectgrade.measurement.scan import Refusal, Request
+from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.readers.discovery import find_scans
 from spectgrade.readers.laterality import Convention, parse_convention
 from spectgrade.running.runner import Runner
@@ -110,7 +110,9 @@ class LabelledFolder:
     def load(self, survey: Survey, method: Preprocessing, progress: Progress) -> Cohort:
         options = self.alignment_options.for_scans([file.name for file in survey.files])
         requests = [
-            Request(file, self.convention, label.age, options[file.name], label.site)
+            Request(
+                file, self.convention, label.age, options[file.name], label.site, label.sex_code
+            )
             for file, label in zip(survey.files, survey.labels, strict=True)
         ]
         files, labels, scans, findings = [], [], [], list(survey.findings)
@@ -155,7 +157,7 @@ def rare_grades(survey: Survey, minimum: int) -> list[Finding]:
 def with_copies_noted(cohort: Cohort) -> Cohort:
     """Make copies of one image one patient's, so that none is tested on after training on it."""
     findings, same_patient = list(cohort.findings), nx.Graph()
-    for copy, original in _copies(cohort).items():
+    for copy, original in find_copies(cohort.scans).items():
         name, twin = cohort.files[copy].name, cohort.files[original].name
         if cohort.ranks[copy] == cohort.ranks[original]:
             reason = f"It is a duplicate image of {twin}. Both are kept in one fold."
@@ -176,14 +178,14 @@ def with_copies_noted(cohort: Cohort) -> Cohort:
     return replace(cohort, labels=labels, findings=findings)
 
 
-def _copies(cohort: Cohort) -> dict[int, int]:
+def find_copies(scans: Sequence[Scan]) -> dict[int, int]:
     """Map each copy's index to that of the first scan that it copies."""
-    if not cohort.scans:
+    if not scans:
         return {}
-    ratios = KDTree([list(scan.sbr.values()) for scan in cohort.scans])
+    ratios = KDTree([list(scan.sbr.values()) for scan in scans])
     copies: dict[int, int] = {}
     for first, second in sorted(ratios.query_pairs(_COPY_SBR_TOLERANCE, p=np.inf)):
-        difference = cohort.scans[first].crop - cohort.scans[second].crop
+        difference = scans[first].crop - scans[second].crop
         if np.sqrt(np.mean(difference**2)) < _COPY_RMS_TOLERANCE:
             copies.setdefault(second, first)
     return copies

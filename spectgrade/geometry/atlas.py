@@ -12,6 +12,11 @@ from spectgrade.geometry.mni import Region, mirrored, mni_axes, thinned
 from spectgrade.geometry.shapes import Ellipsoid
 
 SIDES = ("left", "right")
+REGION_NAMES = tuple(
+    f"{region}_{side}"
+    for region in ("caudate", "putamen", "anterior_putamen", "posterior_putamen", "striatum")
+    for side in SIDES
+)
 
 CAUDATE_HEAD = Ellipsoid((13, 15, 7), (5.8, 10.5, 8.7), (0, 34, -29))
 CAUDATE_BODY = Ellipsoid((14, 3, 16), (4, 10.5, 7), (-26, 29, -8))

@@ -1,6 +1,6 @@
 """Measured scans, kept on disk so that a second run on a data set need not align them again.
 
-An entry holds a crop, ratios and an age, but no name, ID, date or path. It is a zip of arrays,
+An entry holds a crop, ratios, age and sex, but no name, ID, date or path. It is a zip of arrays,
 with a checksum after it. Whatever is wrong with an entry only makes it a miss.
 """
 
@@ -41,7 +41,7 @@ _DEFAULT_MB = 2000
 _SUFFIX = ".scan.npz"
 _MEASURING = ("readers", "kernels", "mean_head", "geometry", "alignment", "compat", "measurement")
 _PLAIN_FIELDS = ("grid", "moved", "quality", "sbr", "other_sbr")
-_HEADER_FIELDS = ("origin", "sides_known", "age")
+_HEADER_FIELDS = ("origin", "sides_known", "age", "sex")
 # The folder is trimmed each time that this share of its bound has been written.
 _SLACK = 0.1
 _SEAL_BYTES = 16

@@ -89,13 +89,21 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
         moved=alignment.moved,
         flags=(*raw.flags, *faults, *check_way_up(alignment), *flags),
         notes=(*intensities.notes, *_describe_nudge(request.alignment)),
-        quality=metrics.of_the_camera,
+        quality=metrics.of_the_camera
+        | {"counts": raw.header.technique.counts or _total(raw.volume)},
         shifts=alignment.shifts,
         sbr={name: mean - 1 for name, mean in means.items()},
         other_sbr=other_ratios(aligned, alignment.pose, means, reference),
         crop=_crop_striatum(aligned, reference, method),
         kept_uptake=aligned.whole() / np.float32(reference) if keep_uptake else None,
     )
+
+
+def _total(volume: Volume) -> float:
+    """Add up the voxels, which gives the counts only where the reconstruction keeps them."""
+    with np.errstate(all="ignore"):
+        total = float(volume.voxels.sum(dtype=np.float32))
+        return total if np.isfinite(total) else float(np.nansum(volume.voxels, dtype=float))
 
 
 def _reference_uptake(background: np.ndarray) -> float:

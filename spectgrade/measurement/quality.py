@@ -101,10 +101,8 @@ class QualityMetrics:
     @property
     def striatal_prominence(self) -> float:
         """The striatum's peak against the brain's peak elsewhere."""
-        peak, elsewhere = (
-            np.nanmax(self.smooth[_sampled_voxels().striata]),
-            self.smooth[_sampled_voxels().elsewhere],
-        )
+        peak = np.nanmax(self.smooth[_sampled_voxels().striata])
+        elsewhere = self.smooth[_sampled_voxels().elsewhere]
         return peak / _percentile(np.sort(elsewhere[np.isfinite(elsewhere)]), 99.5)
 
     def air_uptake(self, percentile: float) -> float:

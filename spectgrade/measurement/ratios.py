@@ -1,5 +1,6 @@
 """Ratios beside the specific binding ratios: quotients, asymmetries, and those of other tools."""
 
+import math
 from collections.abc import Mapping
 from functools import cache
 
@@ -26,11 +27,19 @@ OTHER_SBR_NAMES = (
     *(f"southampton_sbr_{side}" for side in SIDES),
 )
 
+# Stored models depend on these two, so never change them.
+_USUAL_AGE, _LOSS_PER_YEAR = 65, 0.0057
+
 _LEAST_SEEN = 0.75
 # Tossici-Bolt et al. 2006: all of a side's specific counts, over a standard striatum's volume.
 _STRIATUM_ML = 11.2
 _BOX_Y_MM, _BOX_Z_MM, _BOX_WIDTH_MM = (-28, 36), (-18, 26), 48
 _THINNED_VOXEL_ML = 0.064
+
+
+def ageing_factor(age: float | None) -> float:
+    """Give what takes a healthy person's binding at this age to that at 65."""
+    return math.exp(_LOSS_PER_YEAR * ((age or _USUAL_AGE) - _USUAL_AGE))
 
 
 def derived_ratios(sbr: Mapping[str, float]) -> dict[str, float]:
@@ -40,7 +49,7 @@ def derived_ratios(sbr: Mapping[str, float]) -> dict[str, float]:
         for side in SIDES
         if sbr[f"caudate_{side}"] >= _LEAST_DIVISOR
     }
-    for region in _ASYMMETRY_REGIONS:
+    for region in (*_ASYMMETRY_REGIONS, "posterior_putamen"):
         left, right = (sbr[f"{region}_{side}"] for side in SIDES)
         if (mean := (left + right) / 2) >= _LEAST_DIVISOR:
             ratios[f"asymmetry_{region}"] = 100 * abs(left - right) / mean

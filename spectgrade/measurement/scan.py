@@ -15,7 +15,7 @@ from spectgrade.geometry.volume import Volume
 from spectgrade.measurement.methods import REGIONS, shift_of
 from spectgrade.readers.laterality import Convention
 from spectgrade.readers.nifti import nifti_image
-from spectgrade.readers.raw_scan import Header, Identity
+from spectgrade.readers.raw_scan import Header, Identity, Technique
 from spectgrade.readers.sources import Source
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,8 @@ class Request:
     """Replaces the one in the header."""
     alignment: AlignmentOptions = field(default_factory=AlignmentOptions)
     site: str = ""
+    sex: str = ""
+    technique: Technique = field(default_factory=Technique)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Scan:
     notes: tuple[str, ...]
     """What was done to it, which needs no review."""
     quality: dict[str, float]
-    """The quality metrics that a model compares with its training range."""
+    """What the camera does to a scan, and its `counts`."""
     shifts: RegionShifts
     sbr: dict[str, float]
     other_sbr: dict[str, float]
@@ -119,6 +121,14 @@ class Scan:
     @property
     def age(self) -> float | None:
         return self.request.age or self.header.age
+
+    @property
+    def sex(self) -> str:
+        return self.request.sex or self.header.sex
+
+    @property
+    def technique(self) -> Technique:
+        return self.request.technique.over(self.header.technique)
 
     @property
     def uptake(self) -> np.ndarray:

@@ -9,12 +9,15 @@ from spectgrade.flags import Code, ScanError
 from spectgrade.measurement.scan import Refusal, Scan
 from spectgrade.model.calibration import Calibration, OperatingPoint, Thresholds
 from spectgrade.model.manifest import Manifest
+from spectgrade.model.norms import Norms
 from spectgrade.model.ratio_model import Evidence
 from spectgrade.model.site_profiles import SiteMatch
 from spectgrade.model.training_range import out_of_distribution
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade
 from spectgrade.ordinal.roc import expected_grade
 from spectgrade.results.result import ScanResult, measured_result, with_flags
+from spectgrade.results.technique import technique_notes
+from spectgrade.results.uptake import contradicts, percent_of_expected, uptake_levels
 
 _CONTESTED = 0.5
 
@@ -39,21 +42,28 @@ def grade_from_evidence(
     if unlike := out_of_distribution(scan, profile.training_range, profile.gain):
         flags.append(unlike)
         why_no_z = "No z-scores: the scan is unlike the model's normals."
+    result = ungraded_result(scan, manifest)
+    if not why_no_z:
+        result = _against_norms(result, scan, profile.norms)
     if _is_borderline(grade, p_abnormal, grading):
         flags.append(Code.BORDERLINE(value=p_abnormal))
     elif _is_contested(grade, evidence, calibration):
         flags.append(Code.PARTS_DISAGREE())
     elif (low, high) == (0, len(probabilities) - 1):
         flags.append(Code.WIDE_INTERVAL())
+    if profile.norms.gives_findings and result.uptake and contradicts(result.uptake, grade):
+        finding = "every region is normal" if grade else "a region is reduced"
+        flags.append(Code.FINDINGS_DISAGREE(grade=manifest.scale[grade], finding=finding))
     notes = [
         *scan.notes,
+        *technique_notes(scan.technique),
         match.note,
         why_no_z or profile.norms.note(scan.age),
         manifest.interval_note(calibration),
         str(operating_point or ""),
     ]
     return replace(
-        with_flags(ungraded_result(scan, manifest), flags),
+        with_flags(result, flags),
         status="review" if flags else "graded",
         grade=grade,
         grade_name=manifest.scale[grade],
@@ -62,11 +72,19 @@ def grade_from_evidence(
         severity=float(expected_grade(probabilities)),
         grade_low=low,
         grade_high=high,
-        z={} if why_no_z else profile.norms.z_scores(scan.sbr, scan.age),
         site=profile.site,
         training_mix=[round(prior, 4) for prior in calibration.class_priors],
         notes=" ".join(filter(None, notes)),
     )
+
+
+def _against_norms(result: ScanResult, scan: Scan, norms: Norms) -> ScanResult:
+    """Add the z-scores and the findings, if the camera has enough normals."""
+    if not (expected := norms.expected(scan.age, scan.sex)):
+        return result
+    result = replace(result, z=norms.z_scores(scan.sbr, scan.age, scan.sex))
+    percent = percent_of_expected(result, expected)
+    return replace(result, uptake=uptake_levels(result, expected), percent_of_expected=percent)
 
 
 def ungraded_result(scan: Scan | Refusal, manifest: Manifest) -> ScanResult:

@@ -8,12 +8,14 @@ import numpy as np
 from spectgrade.config import Config
 from spectgrade.flags import Code
 from spectgrade.model.calibration import Calibration, OperatingPoint, Thresholds
+from spectgrade.model.gains import Gains
 from spectgrade.model.norms import Norms
 from spectgrade.model.ratio_model import RatioModels
 from spectgrade.model.site_profiles import SiteProfile
 from spectgrade.model.stored_keys import Stored
 from spectgrade.model.training_range import TrainingRange
 from spectgrade.ordinal.decision import decision_costs
+from spectgrade.results.drift import Baseline
 from spectgrade.storage.files import fingerprint
 from spectgrade.version import __version__
 
@@ -78,6 +80,8 @@ class Manifest(Stored):
     lineage: list[AdaptationStep] = []
     ratio_models: RatioModels | None = None
     """None for a plain network."""
+    baseline: Baseline = {}
+    """That of the training scans, if they name no camera and so are taken for one's."""
 
     def as_stored(self) -> dict[str, Any]:
         """Give the content of model.json, in today's format and with a fresh fingerprint."""
@@ -90,11 +94,15 @@ class Manifest(Stored):
 
     @property
     def general_profile(self) -> SiteProfile:
-        return SiteProfile(training_range=self.training_range, norms=self.norms)
+        return SiteProfile(
+            training_range=self.training_range, norms=self.norms, baseline=self.baseline
+        )
 
     def calibration_for(self, profile: SiteProfile) -> Calibration | Thresholds:
-        harmonised = self.harmonised_calibration if profile.gain else None
-        return profile.thresholds or harmonised or self.calibration
+        return profile.thresholds or self.calibration_at(profile.gains)
+
+    def calibration_at(self, gains: Gains) -> Calibration | Thresholds:
+        return (self.harmonised_calibration if gains.ratios else None) or self.calibration
 
     def operating_points(self) -> list[OperatingPoint]:
         """List the operating points of the model's cameras, under the rule "sensitivity"."""

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 import tomli_w
 
-from spectgrade.decimals import parse_number
+from spectgrade.cohort.label import checked_age, checked_sex
 from spectgrade.errors import DeviceError, SpectgradeError
 from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Refusal, Request, Scan
@@ -143,13 +143,14 @@ class Model:
         name: str | None = None,
         convention: str | None = None,
         site: str | None = None,
+        sex: str | None = None,
     ) -> ScanResult:
         """Grade one scan. One that cannot be graded is returned as refused, with the reason.
 
         Args:
             scan: A file, a folder of one series' slices, a nibabel or SimpleITK image, one or more
                 pydicom data sets, or what `load_scan` returned. It is not changed.
-            age: In years, for the z-scores. By default, the one in a DICOM header.
+            age, sex: In years, and "F" or "M". By default, those in a DICOM header.
             name: The result's `scan`. By default its file's name, or "scan" if it has none.
             convention: "radiological" or "neurological", if it does not record its sides.
             site: Which of `sites` it is from. By default, the one that its DICOM header fits.
@@ -160,9 +161,12 @@ class Model:
         ('patient.dcm', 71.0, 4)
         """
         check_site(self.manifest, site or "")
-        loaded = self._measured(scan, _checked_age(age), name, parse_convention(convention))
+        sex = checked_sex(sex)
+        loaded = self._measured(scan, checked_age(age), name, parse_convention(convention))
         if isinstance(loaded, Refusal):
             return ungraded_result(loaded, self.manifest)
+        if sex:
+            loaded = replace(loaded, request=replace(loaded.request, sex=sex))
         try:
             match = match_site(self.manifest, site or loaded.request.site, loaded.identity)
             evidence = self.evidence(loaded, match.profile.gains)
@@ -174,11 +178,8 @@ class Model:
 
     def evidence(self, scan: Scan, gains: Gains) -> Evidence:
         """Ask the networks about a scan's crop, and the ratio model about its ratios."""
-        network, models = (
-            self.log_probabilities(scan.crop, gains.network),
-            self.manifest.ratio_models,
-        )
-        if models is None:
+        network = self.log_probabilities(scan.crop, gains.network)
+        if (models := self.manifest.ratio_models) is None:
             return Evidence(network)
         ratios = models.log_probabilities(ratios_at_usual_age(scan), gains.ratios)
         return Evidence(network, ratios, self.manifest.config.ratios.weight)
@@ -216,12 +217,3 @@ class Model:
         if scan.method == method and request.convention == scan.request.convention:
             return replace(scan, request=request)
         return load(request, method, keep_uptake=False)
-
-
-def _checked_age(age: float | None) -> float | None:
-    years = parse_number(str(age))
-    if age is None or str(age) in ("nan", "<NA>"):  # As pandas has a missing one.
-        return None
-    if not 1 <= years <= 120:
-        raise SpectgradeError(f"age must be from 1 to 120 years; found {age!r}.")
-    return years

@@ -8,10 +8,15 @@ import numpy as np
 from spectgrade.geometry.atlas import SIDES
 from spectgrade.measurement.ratios import derived_ratios
 from spectgrade.measurement.scan import Scan
+from spectgrade.model.gains import harmonised
+from spectgrade.model.normal_map import NormalMap
+from spectgrade.model.ratio_model import ratios_at_usual_age
 from spectgrade.model.stored_keys import Stored
 
 LEAST_NORMALS = 20
+_MOST_LEFT_OUT = 3
 _LEAST_AGE_SPAN = 15
+_LEAST_OF_A_SEX, _SIGNIFICANT_SDS = 8, 2
 # Twenty normals tell little about ageing and spread, so both lean on published healthy values.
 _LOSS_PER_YEAR, _LOSS_PER_YEAR_SD = 0.0055, 0.002
 _USUAL_SPREAD, _PRIOR_PATIENTS = 0.17, 6
@@ -51,21 +56,35 @@ class Norms(Stored):
     any_age: dict[str, Trend] = {}
     by_age: dict[str, Trend] = {}
     ages: tuple[float, float] | None = None
+    by_sex: dict[str, float] = {}
+    """Each sex's binding as a factor on the trends. Empty unless the normals show a difference."""
+    voxels: NormalMap | None = None
+    gives_findings: bool = False
+    """Whether findings that contradict a grade send it to review. Not so in formats 1 and 2."""
 
     @classmethod
-    def fit(cls, normals: Sequence[Scan]) -> Self:
-        """Fit the norms to normal scans, one per patient."""
-        if len(normals) < LEAST_NORMALS:
+    def fit(cls, normals: Sequence[Scan], left_out: int = 0) -> Self:
+        """Fit the norms to normal scans, one per patient.
+
+        So that twenty are enough, a few that the audit has `left_out` count toward those.
+        """
+        least = LEAST_NORMALS - min(left_out, _MOST_LEFT_OUT)
+        if len(normals) < least:
             return cls(patients=len(normals))
         aged = [scan for scan in normals if scan.age is not None]
         ages = np.array([scan.age for scan in aged])
-        if len(aged) < LEAST_NORMALS or np.ptp(ages) < _LEAST_AGE_SPAN:
-            return cls(patients=len(normals), any_age=_trends(normals, by_age=False))
-        return cls(
+        has_ages = len(aged) >= least and np.ptp(ages) >= _LEAST_AGE_SPAN
+        by_sex = _sex_factors(normals)
+        norms = cls(
             patients=len(normals),
-            any_age=_trends(normals, by_age=False),
-            by_age=_trends(aged, by_age=True),
-            ages=(ages.min(), ages.max()),
+            any_age=_trends(normals, by_sex, by_age=False),
+            by_age=_trends(aged, by_sex, by_age=True) if has_ages else {},
+            ages=(ages.min(), ages.max()) if has_ages else None,
+            by_sex=by_sex,
+            gives_findings=True,
+        )
+        return norms.model_copy(
+            update={"voxels": NormalMap.fit(list(map(norms._as_usual, normals)))}
         )
 
     def covers(self, age: float | None) -> bool:
@@ -76,14 +95,38 @@ class Norms(Stored):
     def trends(self, age: float | None) -> dict[str, Trend]:
         return self.by_age if self.covers(age) else self.any_age
 
-    def z_scores(self, sbr: Mapping[str, float], age: float | None) -> dict[str, float]:
+    def expected(self, age: float | None, sex: str) -> dict[str, float]:
+        """Give each measure's mean among the normals of this age and sex."""
+        return {
+            measure: trend.expected(age or 0) * _factor(self.by_sex, measure, sex)
+            for measure, trend in self.trends(age).items()
+        }
+
+    def z_scores(
+        self, sbr: Mapping[str, float], age: float | None, sex: str = ""
+    ) -> dict[str, float]:
         trends, measured = self.trends(age), _measures(sbr)
         return {
-            name: (measured[name] - trend.expected(age or 0)) / trend.sd
-            for measure, trend in trends.items()
+            name: (measured[name] - mean)
+            / (trends[measure].sd * _factor(self.by_sex, measure, sex))
+            for measure, mean in self.expected(age, sex).items()
             for name in (f"{measure}_{side}" for side in SIDES)
             if name in measured
         }
+
+    def z_map(self, scan: Scan) -> np.ndarray | None:
+        """Give each voxel of a scan's crop a z-score, with NaN outside the striata."""
+        return self.voxels.z_scores(self._as_usual(scan)) if self.voxels else None
+
+    def z_margin(self, z: float) -> float:
+        """Give the 95% margin of a z-score, due to the normals' being so few."""
+        freedom = self.patients - 3 + _PRIOR_PATIENTS
+        return 1.96 * float(np.sqrt(1 / self.patients + z**2 / (2 * freedom)))
+
+    def _as_usual(self, scan: Scan) -> np.ndarray:
+        """Scale a crop's binding to that of the normals' mean age and mix of sexes."""
+        own, usual = self.expected(scan.age, scan.sex)["striatum"], self.any_age["striatum"]
+        return harmonised(scan.crop, usual.intercept / own if own > 0 else None)
 
     @property
     def shortage(self) -> str:
@@ -92,30 +135,66 @@ class Norms(Stored):
         return f"No z-scores: the model has {self.patients} normals, and they need {LEAST_NORMALS}."
 
     def note(self, age: float | None) -> str:
+        if age and self.ages and self.covers(age) and not self.ages[0] <= age <= self.ages[1]:
+            return "The normals are aged {:.0f} to {:.0f}, so their trend was extended.".format(
+                *self.ages
+            )
         if self.shortage or self.covers(age):
             return self.shortage
-        why = (
-            "the scan's age is unknown"
-            if age is None
-            else "the model has too few normals of this age"
-        )
+        why = "the scan's age is unknown" if age is None else self._why_not_covered
         return f"The z-scores are not adjusted for age: {why}."
+
+    @property
+    def _why_not_covered(self) -> str:
+        if self.ages:
+            return "the normals are aged {:.0f} to {:.0f}".format(*self.ages)
+        return "the model has too few normals of this age"
+
+
+def _is_binding(measure: str) -> bool:
+    return "_to_" not in measure
+
+
+def _factor(by_sex: Mapping[str, float], measure: str, sex: str) -> float:
+    return by_sex.get(sex, 1) if _is_binding(measure) else 1
+
+
+def _sex_factors(normals: Sequence[Scan]) -> dict[str, float]:
+    """Compare the sexes' binding at one age. A difference within noise gives no factors."""
+    groups = {
+        sex: [ratios_at_usual_age(scan).mean() for scan in normals if scan.sex == sex]
+        for sex in "FM"
+    }
+    women, men = groups.values()
+    if min(len(women), len(men)) < _LEAST_OF_A_SEX:
+        return {}
+    difference = np.mean(women) - np.mean(men)
+    chance = sum(np.var(group, ddof=1) / len(group) for group in groups.values())
+    if difference**2 <= _SIGNIFICANT_SDS**2 * chance:
+        return {}
+    # A difference that was picked for being large is overstated, so it is shrunk.
+    trust, mean = 1 - chance / difference**2, np.mean(women + men)
+    return {sex: float(1 + trust * (np.mean(own) / mean - 1)) for sex, own in groups.items()}
 
 
 def _measures(sbr: Mapping[str, float]) -> dict[str, float]:
     return {**sbr, **derived_ratios(sbr)}
 
 
-def _trends(scans: Sequence[Scan], *, by_age: bool) -> dict[str, Trend]:
+def _trends(
+    scans: Sequence[Scan], by_sex: Mapping[str, float], *, by_age: bool
+) -> dict[str, Trend]:
     points: dict[str, list[tuple[float, float]]] = {}
     for scan in scans:
         for name, value in _measures(scan.sbr).items():
             measure, _, side = name.rpartition("_")
             if side in SIDES:
-                points.setdefault(measure, []).append((value, scan.age or 0))
+                points.setdefault(measure, []).append(
+                    (value / _factor(by_sex, measure, scan.sex), scan.age or 0)
+                )
     columns = {measure: np.array(pairs).T for measure, pairs in points.items()}
     return {
-        measure: Trend.fit(values, ages if by_age else None, is_binding="_to_" not in measure)
+        measure: Trend.fit(values, ages if by_age else None, is_binding=_is_binding(measure))
         for measure, (values, ages) in columns.items()
-        if len(values) >= 2 * LEAST_NORMALS
+        if len(values) >= 2 * min(len(scans), LEAST_NORMALS)
     }

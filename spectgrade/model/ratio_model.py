@@ -12,13 +12,13 @@ import numpy as np
 import scipy
 
 from spectgrade.geometry.atlas import SIDES
+from spectgrade.measurement.ratios import ageing_factor
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.calibration import between_cuts, cut_log_odds, log_between_cuts
 from spectgrade.model.stored_keys import Stored
 
 # Stored models depend on these, so never change one.
 _REGIONS = ("caudate", "anterior_putamen", "posterior_putamen")
-_USUAL_AGE, _LOSS_PER_YEAR = 65, 0.0057
 _LOWEST_RATIO = -0.9
 
 _HIDDEN, _HIDDEN_SCALE = 8, 3
@@ -36,7 +36,7 @@ def six_ratios(scan: Scan) -> np.ndarray:
 
 def ratios_at_usual_age(scan: Scan) -> np.ndarray:
     """Undo healthy ageing. The age has no other say, or old age would count as a finding."""
-    return six_ratios(scan) * np.exp(_LOSS_PER_YEAR * ((scan.age or _USUAL_AGE) - _USUAL_AGE))
+    return six_ratios(scan) * ageing_factor(scan.age)
 
 
 def log_uptake(ratios: np.ndarray) -> np.ndarray:

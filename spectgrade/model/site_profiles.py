@@ -13,6 +13,8 @@ from spectgrade.model.norms import Norms
 from spectgrade.model.stored_keys import Stored
 from spectgrade.model.training_range import TrainingRange, camera_range
 from spectgrade.readers.raw_scan import Identity
+from spectgrade.results.drift import Baseline, baseline_of, figures_of
+from spectgrade.results.result import measured_result
 
 if TYPE_CHECKING:
     from spectgrade.model.manifest import Manifest
@@ -37,6 +39,8 @@ class SiteProfile(Stored, allow_inf_nan=False):
     """Whether the norms of all the training scans together suit it too."""
     thresholds: Thresholds | None = None
     """Of its own readers, if `adapt` had their grades."""
+    baseline: Baseline = {}
+    """Its figures when it was commissioned, to notice drift by."""
 
     @classmethod
     def fit(
@@ -52,6 +56,7 @@ class SiteProfile(Stored, allow_inf_nan=False):
             network_gain=gains.network,
             training_range=camera_range(scans, gains.ratios, general),
             norms=Norms(patients=0),
+            baseline=commissioning_baseline(scans),
         )
 
     @property
@@ -74,6 +79,10 @@ class SiteProfile(Stored, allow_inf_nan=False):
 
     def has_protocol(self, identity: Identity) -> bool:
         return (identity.camera, identity.reconstruction) in self.cameras
+
+
+def commissioning_baseline(scans: Sequence[Scan]) -> Baseline:
+    return baseline_of([figures_of(measured_result(scan)) for scan in scans])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pydicom.sr.coding import Code
 from spectgrade.geometry.atlas import SIDES
 from spectgrade.pacs.study_header import derived_uid
 from spectgrade.reports.scan.report import ScanReport
+from spectgrade.results.version import Conclusion
 from spectgrade.version import __version__
 
 _SCHEME = "99SPECTGRADE"
@@ -49,6 +50,8 @@ def measurement_report(report: ScanReport, uid: str, device_uid: str) -> sr.Meas
         return made
 
     groups = [group("result", [*_statements(report), *_grade(report)])]
+    if report.conclusion:
+        groups.append(group("reader", _readers_words(report.conclusion)))
     sides_known = report.scan.header.sides_known
     for region, code in _REGIONS.items():
         for side in SIDES:
@@ -74,15 +77,26 @@ def _statements(report: ScanReport) -> list[sr.ContentItem]:
         ("REPLACES", "Replacement of an earlier result", report.replaces),
         ("REASON", "Reason", result.reason),
         ("SUMMARY", "Summary", report.summary),
+        ("FINDINGS", "Findings", report.findings),
+        ("TECHNIQUE", "Technique", report.paragraphs.get("Technique")),
         ("NOTES", "Notes", result.notes),
         ("GRADE_NAME", "Name of the grade", result.grade_name),
         ("SCALE", "Grades from 0 upward", ", ".join(result.scale) if result.grade_name else ""),
     ]
-    return [
-        sr.TextContentItem(Code(code, _SCHEME, meaning), text, "CONTAINS")
-        for code, meaning, text in texts
-        if text
+    return [_text(code, meaning, text) for code, meaning, text in texts if text]
+
+
+def _readers_words(own: Conclusion) -> list[sr.ContentItem]:
+    texts = [
+        ("READER", "Reader, as typed and not authenticated", own.reader),
+        ("READER_FINDINGS", "The reader's findings", own.findings),
+        ("READER_CONCLUSION", "The reader's conclusion", own.conclusion),
     ]
+    return [_text(code, meaning, text) for code, meaning, text in texts if text]
+
+
+def _text(code: str, meaning: str, text: str) -> sr.ContentItem:
+    return sr.TextContentItem(Code(code, _SCHEME, meaning), text, "CONTAINS")
 
 
 def _grade(report: ScanReport) -> list[sr.ContentItem]:
@@ -96,7 +110,11 @@ def _grade(report: ScanReport) -> list[sr.ContentItem]:
         ]
         for rank, probability in enumerate(result.probabilities):
             numbers.append((f"P_{rank}", f"Probability of grade {rank}", probability))
-    return [_number(code, meaning, value) for code, meaning, value in numbers if value is not None]
+    items = [_number(code, meaning, value) for code, meaning, value in numbers if value is not None]
+    if (percent := result.percent_of_expected) is not None:
+        meaning = "Lower putamen, percent of expected binding"
+        items.append(_number("PERCENT_EXPECTED", meaning, percent, _PERCENT))
+    return items
 
 
 def _ratios(report: ScanReport, region: str, side: str) -> list[sr.ContentItem]:
@@ -108,6 +126,8 @@ def _ratios(report: ScanReport, region: str, side: str) -> list[sr.ContentItem]:
             numbers.append(_number(code, meaning, values[name]))
             if name in z:
                 numbers.append(_number(f"Z_{code}", f"{meaning}, z-score", z[name]))
+    if level := report.result.uptake.get(f"{region}_{side}"):
+        numbers.append(_text("UPTAKE", "Level of uptake", level))
     return numbers
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from spectgrade.decimals import parse_number
 from spectgrade.flags import Code, Flag, ScanError
-from spectgrade.readers.raw_scan import Header, HeaderKeys, Identity
+from spectgrade.readers.raw_scan import Header, HeaderKeys, Identity, Technique
 from spectgrade.storage.files import fingerprint
 
 if TYPE_CHECKING:
@@ -49,8 +49,49 @@ def read_header(dataset: "Dataset") -> Header:
     name = _text(dataset, "PatientName").replace("^", " ").strip()
     accession = _text(dataset, "AccessionNumber")
     return Header(
-        read_identity(dataset), age=_age(dataset), patient_name=name, accession_number=accession
+        read_identity(dataset),
+        age=_age(dataset),
+        patient_name=name,
+        accession_number=accession,
+        sex=_sex(dataset),
+        technique=_technique(dataset),
     )
+
+
+def _sex(dataset: "Dataset") -> str:
+    sex = _text(dataset, "PatientSex").upper()
+    return sex if sex in ("F", "M") else ""
+
+
+def _technique(dataset: "Dataset") -> Technique:
+    """Read the technique. It is only reported, so a damaged value costs no grade."""
+    injection = (dataset.get("RadiopharmaceuticalInformationSequence") or [dataset])[0]
+    drugs = dataset.get("InterventionDrugInformationSequence") or ()
+    dose = _positive(injection, "RadionuclideTotalDose")
+    injected = _hours(_text(injection, "RadiopharmaceuticalStartTime"))
+    scanned = _hours(_text(dataset, "AcquisitionTime"))
+    return Technique(
+        tracer=next(reversed(_tracer_names(dataset)), "").replace("^", ""),
+        # NM objects have megabecquerels, and PET objects becquerels.
+        activity_mbq=dose / 1e6 if dose and dose > 1e5 else dose,
+        delay_hours=round((scanned - injected) % 24, 2) if injected and scanned else None,
+        counts=_positive(dataset, "CountsAccumulated"),
+        drugs=", ".join(filter(None, (_text(drug, "InterventionDrugName") for drug in drugs))),
+    )
+
+
+def _positive(holder: "Dataset", keyword: str) -> float | None:
+    try:
+        number = read_number(holder, keyword)
+    except (ScanError, ValueError, OverflowError):
+        return None
+    return number if number > 0 else None
+
+
+def _hours(time: str) -> float:
+    """Read a time of day. 0 if there is none, which is also what anonymisers write."""
+    parts = re.match(r"(\d\d):?(\d\d)", time)
+    return int(parts[1]) + int(parts[2]) / 60 if parts else 0
 
 
 def read_identity(dataset: "Dataset") -> Identity:
@@ -74,7 +115,6 @@ def read_keys(dataset: "Dataset", slice_type: list[str] | None) -> HeaderKeys:
         return fingerprint(text) if text else ""
 
     instance = _text(dataset, "SOPInstanceUID") if slice_type is None else ""
-    sex = _text(dataset, "PatientSex").upper()
     return HeaderKeys(
         series=key(_text(dataset, "SeriesInstanceUID") or instance),
         volume=key(instance) if slice_type is None else fingerprint(slice_type),
@@ -82,7 +122,7 @@ def read_keys(dataset: "Dataset", slice_type: list[str] | None) -> HeaderKeys:
         patient_id=key(_text(dataset, "PatientID").casefold()),
         issuer=key(_text(dataset, "IssuerOfPatientID").casefold()),
         birth_date=key(str(_date(dataset, "PatientBirthDate") or "")),
-        sex=key(sex if sex in ("F", "M") else ""),
+        sex=key(_sex(dataset)),
     )
 
 

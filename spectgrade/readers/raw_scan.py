@@ -1,6 +1,6 @@
 """What a reader returns: the voxels, and all else that the file says."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from spectgrade.flags import Flag
@@ -38,6 +38,22 @@ class HeaderKeys:
 
 
 @dataclass(frozen=True)
+class Technique:
+    """How the examination was done, as far as that is stated."""
+
+    tracer: str = ""
+    activity_mbq: float | None = None
+    delay_hours: float | None = None
+    """From the injection to the scan."""
+    counts: float | None = None
+    drugs: str = ""
+
+    def over(self, other: "Technique") -> "Technique":
+        """Fill in from `other` what this one leaves open."""
+        return replace(other, **{name: value for name, value in vars(self).items() if value})
+
+
+@dataclass(frozen=True)
 class Header:
     identity: Identity = field(default_factory=Identity)
     origin: Origin = "acquired"
@@ -50,6 +66,9 @@ class Header:
     """A fingerprint of a DICOM scan's values and geometry, whatever their encoding."""
     pixels: str = ""
     """One of its values alone, which stays the same if it is mirrored."""
+    sex: str = ""
+    """F, M or empty."""
+    technique: Technique = field(default_factory=Technique)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,16 @@ SBR_SCALE = (-1, 4)
 """The same for every scan, so that a general loss of uptake shows."""
 GREY_SCALE = (-1, 9)
 """Of the grey pictures that a page colours itself, so that its window can be changed."""
+Z_SCALE = (-5, 0)
+DEFAULT_COLOUR_MAP = "inferno"
+COLOUR_MAPS = {
+    "inferno": "inferno",
+    "spectrum": "nipy_spectral",
+    "grey": "gray",
+    "inverse": "gray_r",
+}
 _THUMBNAIL = (slice(20, 67), slice(18, 73))
+_STRIATA = (slice(25, 63), slice(21, 70))
 _GREYS = np.array([(grey, grey, grey, 255) for grey in range(256)], np.uint8)
 _SALIENCY_COLOUR = (0, 229, 255)
 _SALIENCY_OPACITY = 0.75
@@ -91,10 +100,35 @@ def _png(values: np.ndarray, colours: np.ndarray) -> str:
 
 
 @cache
-def palette(colours: int) -> np.ndarray:
+def palette(colours: int, colour_map: str = DEFAULT_COLOUR_MAP) -> np.ndarray:
+    return _colours(COLOUR_MAPS[colour_map], colours)
+
+
+def _colours(name: str, count: int) -> np.ndarray:
     from matplotlib import colormaps  # Slow to import, and plain grading draws nothing.
 
-    return colormaps["inferno"](np.linspace(0, 1, colours), bytes=True)
+    return colormaps[name](np.linspace(0, 1, count), bytes=True)
+
+
+@cache
+def z_palette() -> np.ndarray:
+    """White from a z-score of 0 up, and ever darker below, so that it prints in grey."""
+    return _colours("Blues_r", 61)
+
+
+def z_picture(z_scores: np.ndarray, settings: Preprocessing) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Average a crop's z-scores over the axial slab, as shares of `Z_SCALE`, and outline them."""
+    inside, total = (
+        SLAB.picture(crop_on_mni(part.astype(np.float32), settings))[_STRIATA]
+        for part in (np.isfinite(z_scores), np.nan_to_num(z_scores))
+    )
+    (low, high), shown = Z_SCALE, inside > 0.2
+    shares = np.where(shown, (total / inside.clip(0.2) - low) / (high - low), 1)
+    return shares.clip(0, 1), _outline(inside * 2)
+
+
+def z_image(shares: np.ndarray) -> str:
+    return _png(shares, z_palette())
 
 
 def grey_image(ratios: np.ndarray) -> str:
@@ -108,10 +142,11 @@ def thumbnail(uptake: np.ndarray) -> str:
 
 
 def colour_bar() -> str:
-    return _png(np.linspace(0, 1, 128)[None], palette(128))
+    """Draw the scale in grey, for a page to colour as it does the pictures."""
+    return _png(np.linspace(0, 1, 128)[None], _GREYS)
 
 
-def saliency_on_mni(evidence: np.ndarray, settings: Preprocessing) -> np.ndarray:
+def crop_on_mni(evidence: np.ndarray, settings: Preprocessing) -> np.ndarray:
     kernels = []
     for (low, _), size, start, places in zip(
         settings.crop_mm, evidence.shape, MNI_AFFINE[:3, 3], MNI_SHAPE, strict=True

@@ -20,6 +20,11 @@ RATIO_LIMITS = (
     "infarct in the striatum reads as loss."
 )
 
+TABLE_KEY = (
+    "Share: the ratio as a percentage of Normal, the mean of this camera's normals of the same "
+    "age. Asym.: the sides' difference as a percentage of their mean."
+)
+
 ABNORMAL = {
     "sensitivity": ("Sensitivity", "The share of abnormal scans that are graded abnormal."),
     "specificity": ("Specificity", "The share of normal scans that are graded normal."),

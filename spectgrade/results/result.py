@@ -1,14 +1,16 @@
 """The result for one scan, and its row in grades.csv."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from spectgrade.flags import MAY_PASS, Code, Flag, reason_for
-from spectgrade.geometry.atlas import SIDES, striatal_regions
+from spectgrade.geometry.atlas import REGION_NAMES, SIDES
 from spectgrade.measurement.ratios import OTHER_SBR_NAMES, RATIO_NAMES, derived_ratios
 from spectgrade.measurement.scan import Refusal, Scan
 from spectgrade.readers.raw_scan import Identity
+from spectgrade.results.technique import technique_notes
 from spectgrade.storage.files import fingerprint
 
 if TYPE_CHECKING:
@@ -17,15 +19,20 @@ if TYPE_CHECKING:
 _TEXT_COLUMNS = [
     *("scan", "status", "grade_name", "alignment", "reason", "flags", "notes"),
     *("model", "trained_on", "site", "training_mix"),
+    *(f"uptake_{region}" for region in REGION_NAMES),
 ]
+_LATER_MEASURES = (
+    "asymmetry_posterior_putamen",
+    *(f"quality_{name}" for name in ("resolution", "noise", "core", "air", "counts")),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScanResult:
     """One row of grades.csv or measures.csv. A refused scan has only a reason.
 
-    `probabilities` holds `p_0`, `p_1`, ...; `sbr` and `z` have keys like "putamen_left"; and
-    `ratios` has keys like "putamen_to_caudate_left", "asymmetry_putamen" and
+    `probabilities` holds `p_0`, `p_1`, ...; `sbr`, `z` and `uptake` have keys like "putamen_left";
+    `quality` has keys like "noise"; and `ratios` has keys like "asymmetry_putamen" and
     "southampton_sbr_left". `flags` holds the codes, such as "turned_over", that `reason` words.
 
     Three attributes have no column: the model's `scale`, and the `identity` and `pose` of `Scan`.
@@ -56,6 +63,9 @@ class ScanResult:
     trained_on: str
     site: str = ""
     training_mix: list[float] = field(default_factory=list)
+    percent_of_expected: float | None = None
+    uptake: dict[str, str] = field(default_factory=dict)
+    quality: dict[str, float] = field(default_factory=dict)
     scale: tuple[str, ...] = field(default=(), repr=False, compare=False)
     identity: Identity = field(default_factory=Identity, repr=False, compare=False)
     pose: list[list[float]] | None = field(default=None, repr=False, compare=False)
@@ -74,7 +84,8 @@ def measured_result(scan: Scan | Refusal) -> ScanResult:
             ratios=derived_ratios(scan.sbr) | scan.other_sbr,
             age=scan.age,
             alignment="automatic" if scan.moved else "as given",
-            notes=" ".join(scan.notes),
+            notes=" ".join([*scan.notes, *technique_notes(scan.technique)]),
+            quality={name: value for name, value in scan.quality.items() if math.isfinite(value)},
             pose=scan.pose.tolist(),
         )
     return with_flags(result, scan.flags)
@@ -104,23 +115,27 @@ def grade_columns(n_grades: int) -> list[str]:
         *("scan", "status", "grade", "grade_name"),
         *(f"p_{rank}" for rank in range(n_grades)),
         *("p_abnormal", "severity", "grade_low", "grade_high"),
-        *(f"sbr_{region}" for region in striatal_regions()),
+        *(f"sbr_{region}" for region in REGION_NAMES),
         *RATIO_NAMES,
-        *(f"z_{name}" for name in [*striatal_regions(), *RATIO_NAMES] if name.endswith(SIDES)),
+        *(f"z_{name}" for name in [*REGION_NAMES, *RATIO_NAMES] if name.endswith(SIDES)),
         *("age", "alignment", "reason", "notes", "model", "trained_on"),
         *OTHER_SBR_NAMES,
         *("site", "training_mix", "flags"),
+        *_LATER_MEASURES,
+        "percent_of_expected",
+        *(f"uptake_{region}" for region in REGION_NAMES),
     ]
 
 
 def measure_columns() -> list[str]:
     return [
         *("scan", "status"),
-        *(f"sbr_{region}" for region in striatal_regions()),
+        *(f"sbr_{region}" for region in REGION_NAMES),
         *RATIO_NAMES,
         *("age", "alignment", "reason", "notes"),
         *OTHER_SBR_NAMES,
         "flags",
+        *_LATER_MEASURES,
     ]
 
 
@@ -133,6 +148,8 @@ def grade_row(result: ScanResult) -> dict[str, Any]:
         "flags": " ".join(result.flags),
         "training_mix": " ".join(map(str, result.training_mix)),
         **{f"z_{name}": z for name, z in result.z.items()},
+        **{f"uptake_{name}": level for name, level in result.uptake.items()},
+        **{f"quality_{name}": value for name, value in result.quality.items()},
     }
 
 

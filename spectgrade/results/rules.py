@@ -8,12 +8,15 @@ import numpy as np
 from spectgrade.cohort.patients import MAX_EXAMINATIONS
 from spectgrade.flags import Code
 from spectgrade.results.result import Entry, ScanResult
+from spectgrade.results.uptake import weaker_putamen
 
 LOW_Z = -2
-_NOTABLE_ASYMMETRY = 15
-# Between two low ratios, a large percentage is still noise.
-_NOTABLE_DIFFERENCE = 0.15
-_CLOSE_CALLS = {Code.BORDERLINE.key, Code.PARTS_DISAGREE.key, Code.WIDE_INTERVAL.key}
+_CLOSE_CALLS = {
+    Code.BORDERLINE.key,
+    Code.FINDINGS_DISAGREE.key,
+    Code.PARTS_DISAGREE.key,
+    Code.WIDE_INTERVAL.key,
+}
 
 # The upper ends of the published ranges: 5-12% between test and retest, and 4-6.7% a decade.
 TEST_RETEST = 0.12
@@ -46,17 +49,10 @@ def rival_grades(result: ScanResult) -> tuple[int, int] | None:
 
 
 def lower_side(result: ScanResult, *, sides_known: bool) -> str:
-    """Name the side with less uptake, if the putamen and its tail agree in an abnormal scan."""
+    """Name the side with less uptake, in a scan that is probably abnormal and can be trusted."""
     if is_unreliable(result) or not sides_known or (result.p_abnormal or 0) < 0.5:
         return ""
-    whole, tail = (
-        result.sbr[f"{region}_right"] - result.sbr[f"{region}_left"]
-        for region in ("putamen", "posterior_putamen")
-    )
-    notable = result.ratios.get("asymmetry_putamen", 0) >= _NOTABLE_ASYMMETRY
-    if not notable or abs(whole) < _NOTABLE_DIFFERENCE or whole * tail <= 0:
-        return ""
-    return "left" if whole > 0 else "right"
+    return weaker_putamen(result)
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,25 @@ _CHANGES = {
     "sides": "its sides were stated anew",
     "age": "the patient's age has changed",
     "site": "its site has changed",
+    "technique": "the patient's sex or the technique was stated anew",
     "filing": "it is filed under another patient or date",
     "names": "names are now shown or hidden",
 }
 _SAME_RATIO = 0.02
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """A reader's own words on a result, which the reports carry apart from the model's."""
+
+    reader: str
+    findings: str
+    conclusion: str
+    made: str
+
+    @property
+    def heading(self) -> str:
+        return f"Read and finalised by {self.reader}, {self.made[:10]}"
 
 
 @dataclass(frozen=True)

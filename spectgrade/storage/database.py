@@ -50,6 +50,10 @@ CREATE TABLE overview (                         -- Each row as the table and the
     examination INTEGER PRIMARY KEY, status TEXT NOT NULL, row BLOB NOT NULL, listing BLOB NOT NULL
 );
 CREATE INDEX by_status ON overview (status);
+CREATE TABLE trends (                           -- What each measured scan says of its camera.
+    examination INTEGER PRIMARY KEY, camera TEXT NOT NULL, day INTEGER, point TEXT NOT NULL
+);
+CREATE INDEX trends_of ON trends (camera, day, examination);
 CREATE TABLE stale_pages (name TEXT PRIMARY KEY);
 CREATE TABLE files (name TEXT PRIMARY KEY);     -- All that was written in the subfolders.
 CREATE TABLE exports (                          -- What the node has received.

@@ -9,6 +9,7 @@ from scipy import ndimage
 from spectgrade.config import Config
 from spectgrade.errors import SpectgradeError
 from spectgrade.geometry.mni import mirrored
+from spectgrade.geometry.volume import blurred
 from spectgrade.model.ratio_model import ratios_at_usual_age
 from spectgrade.ordinal.graph import Blends, OrdinalGraph, frontier_distribution, shortfall
 
@@ -22,6 +23,8 @@ _TARGET_SLOTS = 12
 _SMOTE_LOST_NOISE = 1 / 3
 
 _SMOOTHING_SD_MM = 3.0
+_BINDING_FWHM_MM, _LEAST_BINDING = 5.0, 0.15
+_MOVED_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -55,15 +58,19 @@ class Samples:
         ratios = self.ratios[rows] if len(self.ratios) else self.ratios
         return Samples(crops, sides, ranks, patients, self.n_grades, votes, ratios)
 
-    def targets(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw a row of ranks for each sample, in the shares of its votes.
+    def targets(self, rows: np.ndarray, shifts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw a row of ranks for each sample, in the shares of its votes, moved by its shift.
 
         Any loss, averaged over such a row, is that loss on a soft target.
         """
-        if self.votes is None:
+        if self.votes is None and not shifts.any():
             return self.ranks[rows, None]
         quantiles = (np.arange(_TARGET_SLOTS) + rng.random((len(rows), 1))) / _TARGET_SLOTS
-        return (quantiles[..., None] > self.votes[rows].cumsum(axis=1)[:, None, :-1]).sum(axis=2)
+        ranks = self.ranks[rows, None]
+        if self.votes is not None:
+            ranks = (quantiles[..., None] > self.votes[rows].cumsum(axis=1)[:, None, :-1]).sum(2)
+        steps = np.floor(shifts[:, None] + 1 - quantiles).astype(int) if shifts.any() else 0
+        return (ranks + steps).clip(0, self.n_grades - 1)
 
     def side_matched_crops(self) -> np.ndarray:
         """Mirror crops so that the worse side is on the left.
@@ -81,6 +88,8 @@ class Batch:
     """The sample that each input is, or stands in for."""
     lost_noise: np.ndarray
     """The share of that sample's noise variance that blending averaged away."""
+    shifts: np.ndarray
+    """How far each input was moved along the scale from that sample, in grades."""
 
 
 def balancing_weights(ranks: np.ndarray) -> np.ndarray:
@@ -100,9 +109,8 @@ class BatchSource:
 
     def draw(self, size: int, rng: np.random.Generator) -> Batch:
         rows = self._draw_rows(size, rng)
-        return Batch(
-            self._inputs[rows], self._ranks[rows], self._anchors[rows], self._lost_noise[rows]
-        )
+        anchors, lost_noise = self._anchors[rows], self._lost_noise[rows]
+        return Batch(self._inputs[rows], self._ranks[rows], anchors, lost_noise, np.zeros(size))
 
     def _draw_rows(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return rng.choice(len(self._ranks), size, p=self._weights / self._weights.sum())
@@ -158,7 +166,39 @@ class _OrdinalBlends(_BalancedBatches):
             anchors[slots], partners[slots] = blends.anchors, blends.partners
             deltas[slots] = blends.deltas
         inputs = Blends(anchors, partners, deltas).apply(self._inputs)
-        return Batch(inputs, ranks, anchors, 2 * deltas * (1 - deltas))
+        return Batch(inputs, ranks, anchors, 2 * deltas * (1 - deltas), np.zeros(size))
+
+
+class _Progression(_BalancedBatches):
+    """Moves a scan toward an adjacent grade within its own head, and its label as far.
+
+    A blend of two people shows two anatomies. Here the other grade lends only the share of the
+    specific binding that its mean scan has lost or kept.
+    """
+
+    def __init__(self, inputs: np.ndarray, ranks: np.ndarray, config: Config, seed: int) -> None:
+        super().__init__(inputs, ranks, config, seed)
+        self._are_crops = inputs.ndim > 2
+        if self._are_crops:
+            fwhm_voxels = _BINDING_FWHM_MM / config.preprocessing.voxel_mm
+            smoothed = np.stack([blurred(crop, fwhm_voxels) for crop in inputs])
+            inputs = self._binding = (smoothed - 1).clip(0) + np.float32(_LEAST_BINDING)
+        means = np.stack([inputs[ranks == grade].mean(0) for grade in range(len(self._counts))])
+        self._steps = np.diff(np.log(means) if self._are_crops else means, axis=0)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Batch:
+        rows = self._draw_rows(size, rng)
+        inputs, ranks = self._inputs[rows], self._ranks[rows]
+        shifts = rng.uniform(-1, 1, size) * (rng.random(size) < _MOVED_SHARE)
+        shifts = (ranks + shifts).clip(0, len(self._steps)) - ranks
+        for slot in np.flatnonzero(shifts):
+            shift = float(shifts[slot])
+            change = shift * self._steps[ranks[slot] - (shift < 0)]
+            # The smoothed binding is scaled, and not the crop, so that the noise stays as it is.
+            inputs[slot] += (
+                self._binding[rows[slot]] * np.expm1(change) if self._are_crops else change
+            )
+        return Batch(inputs, ranks, rows, np.zeros(size), shifts)
 
 
 REBALANCING: dict[str, type[BatchSource]] = {
@@ -167,8 +207,10 @@ REBALANCING: dict[str, type[BatchSource]] = {
     "balanced-batches": _BalancedBatches,
     "smote": _Smote,
     "ogo-sp": _OrdinalBlends,
+    "progression": _Progression,
 }
 BLENDING = ("smote", "ogo-sp")
+SIDE_MATCHED = (*BLENDING, "progression")
 
 
 def pairing_features(crops: np.ndarray, config: Config) -> np.ndarray:

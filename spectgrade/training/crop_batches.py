@@ -8,7 +8,7 @@ from spectgrade.config import Config
 from spectgrade.geometry.mni import mirrored
 from spectgrade.geometry.shapes import FWHM_PER_SD
 from spectgrade.training.augmentation import speckle
-from spectgrade.training.batches import BLENDING, REBALANCING, Samples
+from spectgrade.training.batches import BLENDING, REBALANCING, SIDE_MATCHED, Batch, Samples
 
 # Reconstructed noise is all but independent this far apart, while anatomy still changes little.
 _APART_MM = 12
@@ -17,24 +17,23 @@ _MEDIAN_OF_A_SQUARE = 0.455
 
 class CropBatches:
     def __init__(self, samples: Samples, rebalancing: str, config: Config, seed: int) -> None:
-        blending = rebalancing in BLENDING
-        crops = samples.side_matched_crops() if blending else samples.crops
+        side_matched = rebalancing in SIDE_MATCHED
+        crops = samples.side_matched_crops() if side_matched else samples.crops
         self.source = REBALANCING[rebalancing](crops, samples.ranks, config, seed)
+        self._was_mirrored = ~samples.left_is_worse & side_matched
+        blending = rebalancing in BLENDING
         self._noise = Noise.of(crops, config.preprocessing.voxel_mm) if blending else None
-        self._left_is_worse = samples.left_is_worse
 
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Draw crops, and say which sample each stands for."""
+    def draw(self, size: int, rng: np.random.Generator) -> Batch:
         batch = self.source.draw(size, rng)
-        crops = batch.inputs
+        crops, turned = batch.inputs, self._was_mirrored[batch.anchors]
+        crops[turned] = mirrored(crops[turned])
         if self._noise:
-            on_the_right = ~self._left_is_worse[batch.anchors]
-            crops[on_the_right] = mirrored(crops[on_the_right])
             blends = np.flatnonzero(batch.lost_noise)
             lost = (batch.lost_noise * self._noise.variances[batch.anchors])[blends]
             grain = np.full(len(blends), self._noise.fwhm_voxels)
             crops[blends] += speckle(crops.shape[1:], np.sqrt(lost), grain, rng)
-        return crops, batch.anchors
+        return batch
 
 
 @dataclass(frozen=True)

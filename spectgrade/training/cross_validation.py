@@ -27,7 +27,7 @@ from spectgrade.tasks import Progress
 from spectgrade.training.batches import Samples
 from spectgrade.training.fitting import fit_ratio_models, fitting_cost
 from spectgrade.training.fold_work import FoldWork, HeldOut
-from spectgrade.training.sites import fit_profiles, site_names
+from spectgrade.training.sites import audit_sites, fit_profiles, site_names
 
 _MAPPED_PER_GRADE = 12
 _SIGNIFICANCE = 0.01
@@ -36,8 +36,17 @@ _TRAINING = "Training folds"
 
 class CrossValidation:
     def __init__(
-        self, cohort: Cohort, fold_of: np.ndarray, config: Config, folder: Path, device: str
+        self,
+        cohort: Cohort,
+        fold_of: np.ndarray,
+        config: Config,
+        folder: Path,
+        device: str,
+        *,
+        audit: bool,
     ) -> None:
+        self.audit = audit
+        self.outliers = audit_sites(cohort, np.arange(len(fold_of))) if audit else {}
         self.cohort, self.fold_of, self.config, self.folder = cohort, fold_of, config, folder
         gains = [[profile.gains.network for profile in profiles] for profiles in self._profiles]
         mapped = np.concatenate(self._mapped_rows)
@@ -103,7 +112,7 @@ class CrossValidation:
     def _manifest(self) -> Manifest:
         cohort = self.cohort
         everything = np.arange(len(cohort.scans))
-        pool, profiles = fit_profiles(cohort, everything)
+        pool, profiles = fit_profiles(cohort, everything, audit=self.audit)
         return Manifest(
             scale=cohort.scale.names,
             trained_on="simulated" if cohort.simulated else "user data",
@@ -115,6 +124,7 @@ class CrossValidation:
             harmonised_calibration=self._calibrate(self._evidence.log_q, everything),
             training_range=pool.training_range,
             norms=pool.norms,
+            baseline=pool.baseline,
             profiles=profiles,
             normal=fingerprint(packed_crop(self._normal_crop)),
             weights=list(map(fingerprint, self._weights)),
@@ -157,7 +167,8 @@ class CrossValidation:
         """For each fold, every scan's profile as that fold's training scans have it."""
         return [
             _each_scans(
-                self.cohort, *fit_profiles(self.cohort, np.flatnonzero(self.fold_of != fold))
+                self.cohort,
+                *fit_profiles(self.cohort, np.flatnonzero(self.fold_of != fold), audit=self.audit),
             )
             for fold in self._folds
         ]
@@ -177,7 +188,7 @@ class CrossValidation:
 
     @cached_property
     def _normal_crop(self) -> np.ndarray:
-        normals = self.cohort.normals(np.arange(len(self.cohort.scans)))
+        normals = self.cohort.normals(np.arange(len(self.cohort.scans)), self.outliers)
         return mean_normal_crop([scan.crop for scan in normals])
 
     @cached_property

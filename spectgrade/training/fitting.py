@@ -21,8 +21,9 @@ from spectgrade.networks.torch_inference import in_chunks
 from spectgrade.running.local import Cost
 from spectgrade.training.augmentation import augment
 from spectgrade.training.batches import (
-    BLENDING,
     REBALANCING,
+    SIDE_MATCHED,
+    Batch,
     BatchSource,
     Samples,
     balancing_weights,
@@ -120,9 +121,11 @@ class _Fitting:
         loss = objective(config.loss, self.network.head, batches.source.class_weights)
 
         def batch_loss() -> Tensor:
-            crops, anchors = batches.draw(config.training.batch_size, self.rng)
-            crops = augment(crops, config.augmentation, config.preprocessing.voxel_mm, self.rng)
-            return loss(*self._with_targets(self.network.features(self._tensor(crops)), anchors))
+            batch = batches.draw(config.training.batch_size, self.rng)
+            crops = augment(
+                batch.inputs, config.augmentation, config.preprocessing.voxel_mm, self.rng
+            )
+            return loss(*self._with_targets(self.network.features(self._tensor(crops)), batch))
 
         def validation_features(held: Samples) -> Tensor:
             self.settle_statistics()
@@ -132,7 +135,7 @@ class _Fitting:
 
     def dense_part(self) -> Stage:
         network, config, method = self.network, self.config, self.config.rebalancing.method
-        crops = self.samples.side_matched_crops() if method in BLENDING else self.samples.crops
+        crops = self.samples.side_matched_crops() if method in SIDE_MATCHED else self.samples.crops
         features, ranks = in_chunks(network, network.backbone, crops), self.samples.ranks
         if config.augmentation.mirror:
             # Side-matched and then mirrored, so that the dense part meets lesions on both sides.
@@ -150,9 +153,7 @@ class _Fitting:
         def batch_loss() -> Tensor:
             source = sources[self.rng.integers(len(sources))]
             batch = source.draw(config.training.batch_size, self.rng)
-            return loss(
-                *self._with_targets(network.hidden(self._tensor(batch.inputs)), batch.anchors)
-            )
+            return loss(*self._with_targets(network.hidden(self._tensor(batch.inputs)), batch))
 
         def validation_features(held: Samples) -> Tensor:
             return in_chunks(network, network.features, held.crops)
@@ -175,8 +176,8 @@ class _Fitting:
         loss = objective(self.config.loss, self.network.head, weights)
         return lambda: loss(features(held), self._tensor(held.ranks)).item()
 
-    def _with_targets(self, features: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        targets = self.samples.targets(rows, self.rng)
+    def _with_targets(self, features: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        targets = self.samples.targets(batch.anchors, batch.shifts, self.rng)
         return features.repeat_interleave(targets.shape[1], dim=0), self._tensor(targets.ravel())
 
     def _tensor(self, array: np.ndarray) -> Tensor:

@@ -2,14 +2,18 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.evaluation.predictions import Prediction
 from spectgrade.evaluation.summary import Evaluation, Metrics
 from spectgrade.measurement.pipeline import restore_uptake
+from spectgrade.model.audit import copies_among
 from spectgrade.model.folder import CARD_NAME
 from spectgrade.model.manifest import Manifest
 from spectgrade.ordinal.embeddings import BestViewPoint, ordinality, scorable
 from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.reports.commissioning import Commissioning, report_outliers
 from spectgrade.reports.evaluation.diagnostics import draw_cohort_saliency, draw_training
 from spectgrade.reports.evaluation.feature_space import draw_embeddings
 from spectgrade.reports.evaluation.files import EVALUATION_FILES, worst_errors, write_evaluation
@@ -17,8 +21,9 @@ from spectgrade.reports.pages import write_page
 from spectgrade.results.result import ScanResult, grade_columns, grade_row
 from spectgrade.tables.writing import write_csv
 from spectgrade.training.cross_validation import CrossValidation
+from spectgrade.training.sites import site_names
 
-_TABLES = ("grades.csv", "folds.csv", "findings.csv")
+_TABLES = ("grades.csv", "folds.csv", "findings.csv", "scans.csv")
 REPORT_FILES = (CARD_NAME, *(f"evaluation/{name}" for name in (*EVALUATION_FILES, *_TABLES)))
 
 
@@ -55,10 +60,29 @@ def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
     write_csv(folder / "findings.csv", ("scan", "status", "reason"), map(asdict, cohort.findings))
     metrics = evaluation.metrics()
     warnings = [finding.reason for finding in cohort.findings if not finding.scan]
+    outliers = run.outliers | copies_among(cohort.scans)
+    report_outliers(run.folder, cohort.scans, outliers)
     write_page(
-        run.folder / CARD_NAME, "card.html", model=manifest, metrics=metrics, warnings=warnings
+        run.folder / CARD_NAME,
+        "card.html",
+        model=manifest,
+        metrics=metrics,
+        warnings=warnings,
+        commissionings=_commissionings(cohort, manifest, outliers),
+        audited=run.audit,
     )
     return metrics
+
+
+def _commissionings(
+    cohort: Cohort, manifest: Manifest, outliers: dict[str, str]
+) -> list[Commissioning]:
+    names, records = site_names(cohort), []
+    for profile in [manifest.general_profile, *manifest.profiles]:
+        rows = np.flatnonzero((names == profile.site) & (cohort.ranks == 0))
+        normals = [cohort.scans[row] for row in rows]
+        records.append(Commissioning(profile.site, profile.norms, normals, outliers))
+    return records
 
 
 def _prediction(result: ScanResult) -> Prediction:

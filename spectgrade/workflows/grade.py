@@ -10,6 +10,7 @@ from spectgrade.batch.jobs import ScanBatch
 from spectgrade.batch.scan_files import OutputOptions
 from spectgrade.batch.work import ScanWork
 from spectgrade.config import Preprocessing
+from spectgrade.errors import SpectgradeError
 from spectgrade.model.folder import model_folder
 from spectgrade.model.model import Model
 from spectgrade.model.saliency import check_method
@@ -31,7 +32,12 @@ def grade(
     pdf: bool = False,
     dicom: bool = False,
     save_aligned: bool = False,
+    save_regions: bool = False,
+    metadata: StrPath | None = None,
     ages: StrPath | None = None,
+    age: float | None = None,
+    sex: str | None = None,
+    colour_map: str = "inferno",
     saliency: str = "occlusion",
     show_names: bool = False,
     settings: Mapping[str, Any] | None = None,
@@ -59,7 +65,11 @@ def grade(
         dicom: Write result objects for each DICOM scan to `out`/dicom.
         append: Keep what `out` holds, and grade only the scans that are new or have changed.
         save_aligned: Write each scan on the MNI grid to `out`/aligned.
-        ages: A table with a scan column, and ages, sites, patients or dates.
+        save_regions: Write the regions on each scan's own grid to `out`/regions.
+        metadata: A table with a scan column, and any of age, sex, site, patient, date, dose, delay
+            and drugs. `ages` is another name for it.
+        age, sex: In years, and "F" or "M", for a single scan.
+        colour_map: Of the reports: "inferno", "spectrum", "grey" or "inverse".
         saliency: "occlusion" or "grad-cam", for the reports.
         show_names: Put the name, patient ID, study date and accession number on the reports.
         settings: Changes to the model's decision rule, such as `{"grading.rule": "most-probable"}`.
@@ -86,14 +96,18 @@ def grade(
     runner = Runner.checked(scheduler, jobs)
     batch = ScanBatch.find(
         scans,
-        ages=ages,
+        ages=_one_table(metadata, ages),
+        age=age,
+        sex=sex,
         site=site,
         convention=convention,
         alignment=alignment,
         nudges=nudges,
         may_be_empty=append,
     )
-    outputs = OutputOptions(reports, save_aligned, saliency, show_names, pdf, dicom)
+    outputs = OutputOptions(
+        reports, save_aligned, saliency, show_names, pdf, dicom, colour_map, save_regions
+    )
     work = ScanWork.grading(loaded, outputs)
     return run_batch(
         batch, work, out, runner, overwrite=overwrite, append=append, progress=progress
@@ -108,7 +122,12 @@ def measure(
     pdf: bool = False,
     dicom: bool = False,
     save_aligned: bool = False,
+    save_regions: bool = False,
+    metadata: StrPath | None = None,
     ages: StrPath | None = None,
+    age: float | None = None,
+    sex: str | None = None,
+    colour_map: str = "inferno",
     show_names: bool = False,
     convention: str | None = None,
     alignment: str = "auto",
@@ -134,13 +153,25 @@ def measure(
     runner = Runner.checked(scheduler, jobs)
     batch = ScanBatch.find(
         scans,
-        ages=ages,
+        ages=_one_table(metadata, ages),
+        age=age,
+        sex=sex,
         convention=convention,
         alignment=alignment,
         nudges=nudges,
         may_be_empty=append,
     )
-    work = ScanWork(None, method, OutputOptions(reports, save_aligned, "", show_names, pdf, dicom))
+    work = ScanWork(
+        None,
+        method,
+        OutputOptions(reports, save_aligned, "", show_names, pdf, dicom, colour_map, save_regions),
+    )
     return run_batch(
         batch, work, out, runner, overwrite=overwrite, append=append, progress=progress
     )
+
+
+def _one_table(metadata: StrPath | None, ages: StrPath | None) -> StrPath | None:
+    if metadata and ages:
+        raise SpectgradeError("--metadata and --ages are two names for one table. Give one.")
+    return metadata or ages

@@ -10,6 +10,7 @@ from pathlib import Path
 from spectgrade.batch.continuation import model_to_go_on_with
 from spectgrade.batch.migration import migrate_spool
 from spectgrade.batch.node import Node
+from spectgrade.batch.scan_files import OutputOptions
 from spectgrade.errors import SpectgradeError
 from spectgrade.model.model import Model
 from spectgrade.model.site_profiles import check_site
@@ -39,6 +40,7 @@ def serve(
     send: str | None = None,
     site: str | None = None,
     show_names: bool = False,
+    colour_map: str = "inferno",
     tls_cert: StrPath | None = None,
     tls_key: StrPath | None = None,
     tls_ca: StrPath | None = None,
@@ -57,6 +59,7 @@ def serve(
         send: Where the results go, as "AE@HOST:PORT".
         site: Which of the model's cameras the scans are from, if their headers do not say.
         show_names: Put the name, patient ID, study date and accession number on the reports.
+        colour_map: As for `grade`.
         tls_cert: The node's certificate. With it, receiving and sending both use TLS.
         tls_key: Its private key, if that is in a file of its own.
         tls_ca: The authority that must have signed the certificates of callers and of the PACS.
@@ -79,6 +82,7 @@ def serve(
         raise SpectgradeError("--host is empty. To listen on every interface, give 0.0.0.0.")
     title, tls = checked_title(ae_title, "--ae-title"), Tls.load(tls_cert, tls_key, tls_ca)
     destination = None if send is None else Destination.parse(send)
+    outputs = OutputOptions(reports=True, dicom=True, show_names=show_names, colour_map=colour_map)
     loaded = Model.load(model_to_go_on_with(model, out))
     check_site(loaded.manifest, site or "")
     if loaded.manifest.chance_warning:
@@ -88,7 +92,7 @@ def serve(
         receiver = Receiver((host, port), title, allowed, tls)
         stack.callback(receiver.close)
         database = stack.enter_context(closing(Database(Path(out), "grades")))
-        node = Node(loaded, database, site, show_names, deliver=bool(destination))
+        node = Node(loaded, database, site, outputs, deliver=bool(destination))
         node.check_folder()
         stack.enter_context(claimed(Path(out, "spool")))
         migrate_spool(database)

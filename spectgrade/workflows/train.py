@@ -36,6 +36,7 @@ def train(
     convention: str | None = None,
     alignment: str = "auto",
     nudges: StrPath | None = None,
+    audit: bool = True,
     seed: int | None = None,
     device: str = "auto",
     scheduler: str | None = None,
@@ -55,6 +56,7 @@ def train(
         scale: The grades' names from normal upward, unless they are the usual four.
         convention: "radiological" or "neurological", for files that do not record their sides.
         alignment, nudges: As for `grade`.
+        audit: As for `adapt`, for each site.
         seed: Replaces the config's `training.seed`.
         scheduler: The address of a Dask scheduler, to train the folds there.
         jobs: How many processes to use on this machine. By default, as many as help.
@@ -80,9 +82,10 @@ def train(
         folds = recipe.training.folds
         cohort = source.load_usable(recipe.preprocessing, folds, progress)
         fold_of = assign_folds(cohort.ranks, cohort.patients, folds, recipe.training.seed)
-        run = CrossValidation(cohort, fold_of, recipe, folder.path, device)
+        run = CrossValidation(cohort, fold_of, recipe, folder.path, device, audit=audit)
         sites = site_names(cohort).tolist()
         call = earlier.training_call(cohort.fingerprint, cohort.scale.names, recipe, sites)
+        call += [] if audit else ["no audit"]
         folder.begin(call, [*model_files(folds), *run.curve_files(), *REPORT_FILES])
 
         model = run.train(runner, own_device, progress)

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
-import torch
 from scipy import ndimage
 
 from spectgrade.config import Augmentation
 from spectgrade.config_files import load_config
-from spectgrade.training.augmentation import _blur, augment
+from spectgrade.geometry.volume import blurred
+from spectgrade.training.augmentation import augment
 from spectgrade.training.batches import REBALANCING, Samples
 from spectgrade.training.crop_batches import CropBatches
 
 STILL = {"shift_mm": 0, "turn_degrees": 0, "stretch": 0, "blur_fwhm_mm": 0, "gain": 0, "noise": 0}
+STILL["bend_mm"] = 0
 RANKS = np.repeat([0, 1], [30, 6])
 
 
@@ -29,6 +30,7 @@ def draw(method):
     [
         ("ogo-sp", 0.5, 0.4),
         ("balanced-batches", 0.5, 0),
+        ("progression", 0.5, 0),
         ("smote", 0.5, 0.4),
         ("class-weights", 1 / 6, 0),
         ("none", 1 / 6, 0),
@@ -50,11 +52,11 @@ def augmented(crops, **changes):
 
 @pytest.mark.parametrize("shift_mm", [0, 1e-6])
 def test_mirroring_exchanges_only_left_and_right(shift_mm):
-    crop = torch.rand(7, 6, 5, generator=torch.Generator().manual_seed(0))
-    results = augmented(crop.expand(40, -1, -1, -1), shift_mm=shift_mm)
+    crop = np.random.default_rng(0).random((7, 6, 5), np.float32)
+    results = augmented(np.stack([crop] * 40), shift_mm=shift_mm)
     same, flipped = (
-        sum(torch.allclose(result, view, atol=1e-5) for result in results)
-        for view in (crop, crop.flip(0))
+        sum(np.allclose(result, view, atol=1e-5) for result in results)
+        for view in (crop, crop[::-1])
     )
     assert same + flipped == 40
     assert 10 < flipped < 30
@@ -63,9 +65,9 @@ def test_mirroring_exchanges_only_left_and_right(shift_mm):
 def test_reposing_moves_a_spot_as_far_as_the_settings_say():
     shape, rng = (21, 17, 19), np.random.default_rng(0)
     places = np.indices(shape) - np.reshape(shape, (3, 1, 1, 1)) // 2
-    spots = torch.from_numpy(1 + np.exp(-(places**2).sum(axis=0) / 4)).expand(32, *shape)
+    spots = np.stack([1 + np.exp(-(places**2).sum(axis=0) / 4)] * 32, dtype=np.float32)
     settings = Augmentation(**STILL | {"shift_mm": 4, "turn_degrees": 5})
-    moved = torch.cat([augment(spots, settings, 4, rng) for _ in range(12)]).numpy() - 1
+    moved = np.concatenate([augment(spots, settings, 4, rng) for _ in range(12)]) - 1
     centres = np.array([ndimage.center_of_mass(spot) for spot in moved]) - np.array(shape) // 2
     assert centres.mean(axis=0) == pytest.approx(0, abs=0.15)
     assert centres.std(axis=0) == pytest.approx(1, abs=0.12)
@@ -75,16 +77,15 @@ def test_reposing_moves_a_spot_as_far_as_the_settings_say():
 def test_blur_is_gaussian():
     point = np.zeros((15, 17, 19), np.float32)
     point[7, 8, 9] = 1
-    blurred = _blur(torch.from_numpy(point)[None], np.array([2.355]))[0]
-    assert np.allclose(blurred, ndimage.gaussian_filter(point, 1), atol=1e-4)
+    assert np.allclose(blurred(point, 2.355), ndimage.gaussian_filter(point, 1), atol=1e-4)
 
 
 def test_gain_spares_the_background():
-    background = torch.ones(200, 8, 8, 8)
-    assert torch.allclose(augmented(background, gain=0.5), background, atol=1e-5)
+    background = np.ones((200, 8, 8, 8), np.float32)
+    assert np.allclose(augmented(background, gain=0.5), background, atol=1e-5)
 
 
-@pytest.mark.parametrize("method", ["ogo-sp", "smote"])
+@pytest.mark.parametrize("method", ["ogo-sp", "smote", "progression"])
 @pytest.mark.parametrize(("sd", "grain"), [(0.05, 0.7), (0.3, 1.0)])
 def test_noise_does_not_mark_the_rare_grade(method, sd, grain):
     rng = np.random.default_rng(0)
@@ -94,18 +95,34 @@ def test_noise_does_not_mark_the_rare_grade(method, sd, grain):
     )
     crops = (1 + sd * noise / noise.std()).astype(np.float32)
     samples = Samples(crops, ranks == 0, ranks, np.arange(125), 2)
-    drawn, anchors = CropBatches(samples, method, load_config(), 0).draw(600, rng)
-    grades = ranks[anchors]
-    for view in (drawn, drawn.diff(dim=1)):
+    batch = CropBatches(samples, method, load_config(), 0).draw(600, rng)
+    drawn, grades = batch.inputs, ranks[batch.anchors]
+    for view in (drawn, np.diff(drawn, axis=1)):
         assert view[grades == 1].var() / view[grades == 0].var() == pytest.approx(1, abs=0.08)
 
 
-@pytest.mark.parametrize("method", ["ogo-sp", "smote"])
+@pytest.mark.parametrize("method", ["ogo-sp", "smote", "progression"])
 def test_without_mirroring_lesions_stay_on_their_own_side(method):
     left = np.arange(len(RANKS)) % 3 == 0
     crops = np.full((len(RANKS), 6, 5, 5), 3, np.float32)
     crops[left, :3], crops[~left, 3:] = 1, 1
     samples = Samples(crops, left, RANKS, np.arange(len(RANKS)), 2)
     config = load_config(settings={"augmentation.mirror": False})
-    drawn, _ = CropBatches(samples, method, config, 0).draw(3000, np.random.default_rng(0))
-    assert (drawn[:, 0, 0, 0] < 2).double().mean() == pytest.approx(1 / 3, abs=0.06)
+    drawn = CropBatches(samples, method, config, 0).draw(3000, np.random.default_rng(0)).inputs
+    assert (drawn[:, 0, 0, 0] < 2).mean() == pytest.approx(1 / 3, abs=0.06)
+
+
+def test_progression_moves_binding_and_label_alike_within_a_scans_own_head():
+    ranks, rng = np.repeat([0, 1, 2], 20), np.random.default_rng(0)
+    own = np.tile(rng.uniform(0.7, 1.3, 20), 3)
+    crops = np.ones((60, 4, 4, 4), np.float32)
+    crops += (own * np.array([8, 4, 2])[ranks])[:, None, None, None]
+    samples = Samples(crops, ranks == 0, ranks, np.arange(60), 3)
+    batch = CropBatches(samples, "progression", load_config(), 0).draw(500, rng)
+    places = ranks[batch.anchors] + batch.shifts
+    binding = (batch.inputs.mean(axis=(1, 2, 3)) - 1) / own[batch.anchors]
+    assert binding == pytest.approx(8 / 2**places, rel=0.05)
+    assert np.mean(batch.shifts != 0) > 0.2
+    targets = samples.targets(batch.anchors, batch.shifts, rng)
+    assert targets.mean(axis=1) == pytest.approx(places, abs=1 / 12)
+    assert np.ptp(targets, axis=1).max() == 1

@@ -4,14 +4,20 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
+import numpy as np
+
 from spectgrade.flags import Code
 from spectgrade.measurement.scan import Refusal, Scan
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.norms import Norms
 from spectgrade.model.site_profiles import match_site
 from spectgrade.reports import wording
+from spectgrade.reports.brain_images import DEFAULT_COLOUR_MAP, z_picture
 from spectgrade.results.result import ScanResult, has_flag
 from spectgrade.results.rules import LOW_Z, is_unreliable, likeliest_grade, lower_side, rival_grades
+from spectgrade.results.technique import technique_in_words
+from spectgrade.results.uptake import findings
+from spectgrade.results.version import Conclusion
 
 _MEASURES = {
     "striatum": "Striatum",
@@ -21,6 +27,7 @@ _MEASURES = {
     "posterior_putamen": "posterior",
     "putamen_to_caudate": "Putamen / caudate",
 }
+_SEXES = {"F": "female", "M": "male"}
 _OTHER_TOOLS = {
     "occipital_sbr_striatum": "Striatum against the occipital lobe",
     "southampton_sbr": "Southampton SBR",
@@ -32,8 +39,9 @@ class RatioCell:
     """One side's ratio, as text."""
 
     value: str
-    deviation: str
+    of_normal: str
     z: str
+    level: str
     low: bool
 
 
@@ -57,6 +65,8 @@ class ScanReport:
     replaces: str = ""
     """Says that it replaces an earlier result, and why. Empty for a first result."""
     made: date = field(default_factory=date.today)
+    colour_map: str = DEFAULT_COLOUR_MAP
+    conclusion: Conclusion | None = None
 
     @property
     def who(self) -> list[str]:
@@ -68,7 +78,8 @@ class ScanReport:
             "accession {}": header.accession_number,
         }
         parts = [form.format(text) for form, text in named.items() if text and self.show_names]
-        return [*parts, f"age {age:.0f}"] if age else parts
+        sex = _SEXES.get(self.scan.sex, "") if isinstance(self.scan, Scan) else ""
+        return [*parts, *filter(None, [f"age {age:.0f}" if age else "", sex])]
 
     @property
     def unreliable(self) -> bool:
@@ -128,11 +139,27 @@ class ScanReport:
         return match_site(self.manifest, self.scan.request.site, self.scan.identity).profile.norms
 
     @property
+    def findings(self) -> str:
+        """The sentences to dictate. A scan whose ratios may be wrong gets none."""
+        if self.unreliable:
+            return ""
+        return " ".join(findings(self.result, sides_known=self.scan.header.sides_known))
+
+    @cached_property
+    def z_picture(self) -> tuple[np.ndarray, list[np.ndarray]] | None:
+        if not (self.norms and isinstance(self.scan, Scan)):
+            return None
+        z_scores = self.norms.z_map(self.scan)
+        return None if z_scores is None else z_picture(z_scores, self.scan.method)
+
+    @property
     def rows(self) -> list[RatioRow]:
-        trends = self.norms.trends(self.result.age) if self.norms else {}
+        expected = {}
+        if self.norms and isinstance(self.scan, Scan):
+            expected = self.norms.expected(self.result.age, self.scan.sex)
         rows = []
         for key, name in _MEASURES.items():
-            normal = trends[key].expected(self.result.age or 0) if key in trends else None
+            normal = expected.get(key)
             right, left = (self._cell(f"{key}_{side}", normal) for side in ("right", "left"))
             asymmetry = self.result.ratios.get(f"asymmetry_{key}")
             rows.append(
@@ -150,8 +177,10 @@ class ScanReport:
     def _cell(self, name: str, normal: float | None) -> RatioCell:
         value, z = (self.result.sbr | self.result.ratios).get(name), self.result.z.get(name)
         if value is None or z is None or not normal:
-            return RatioCell("–" if value is None else f"{value:.2f}", "–", "–", low=False)
-        return RatioCell(f"{value:.2f}", f"{value / normal - 1:+z.0%}", f"{z:+z.1f}", low=z < LOW_Z)
+            return RatioCell("–" if value is None else f"{value:.2f}", "–", "–", "", low=False)
+        level = self.result.uptake.get(name, "")
+        low = level != "normal" if level else z < LOW_Z
+        return RatioCell(f"{value:.2f}", f"{value / normal:z.0%}", f"{z:+z.1f}", level, low)
 
     @property
     def paragraphs(self) -> dict[str, str]:
@@ -175,6 +204,7 @@ class ScanReport:
         ratios, identity = self.result.ratios, scan.identity
         placed = "aligned to MNI space automatically" if scan.moved else "already in MNI space"
         sentences = [
+            technique_in_words(scan.technique) or "Tracer, activity and delay: not recorded.",
             f"Camera: {identity.camera or 'not recorded'}.",
             f"Reconstruction: {identity.reconstruction or 'not recorded'}.",
             f"{scan.grid}, {placed}. Ratios are to the cerebrum without its deep structures.",
@@ -188,7 +218,7 @@ class ScanReport:
             # "For", since a small site may borrow the pooled norms.
             site = f" for the site {self.result.site}" if self.result.site else ""
             sentences.append(
-                f"Normal values{site} rest on {self.norms.patients} normals; z-scores under −2 "
-                "are bold."
+                f"Normal values{site} rest on {self.norms.patients} normals, so a z-score of −2 "
+                f"is sure to ±{self.norms.z_margin(-2):.1f}."
             )
         return " ".join(sentences)

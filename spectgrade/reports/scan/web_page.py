@@ -1,13 +1,23 @@
 """A scan's report as a web page."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from spectgrade.measurement.scan import Scan
+from spectgrade.model.norms import Norms
 from spectgrade.reports import brain_images
-from spectgrade.reports.brain_images import CORONAL, SAGITTAL, SLAB, View, reference_outlines
+from spectgrade.reports.brain_images import (
+    CORONAL,
+    SAGITTAL,
+    SLAB,
+    View,
+    palette,
+    reference_outlines,
+)
+from spectgrade.reports.charts import Dot, Plot, age_plot
 from spectgrade.reports.pages import render_page
 from spectgrade.reports.scan.report import ScanReport
 from spectgrade.results.result import Entry
@@ -20,17 +30,19 @@ _FULL_SALIENCY = {"occlusion": 1.0, "grad-cam": 1e-9}
 def scan_page(
     report: ScanReport, entry: Entry, saliency: tuple[str, np.ndarray] | None = None
 ) -> bytes:
-    pictures = _pictures(report.scan, saliency) if isinstance(report.scan, Scan) else None
+    pictures = _pictures(report, report.scan, saliency) if isinstance(report.scan, Scan) else None
     content = {"report": report, "result": report.result, "model": report.manifest}
     return render_page("scan.html", entry=entry, pictures=pictures, **content)
 
 
-def _pictures(scan: Scan, saliency: tuple[str, np.ndarray] | None) -> dict[str, Any]:
+def _pictures(
+    report: ScanReport, scan: Scan, saliency: tuple[str, np.ndarray] | None
+) -> dict[str, Any]:
     regions, method, strengths = list(scan.regions.values()), "", None
     if saliency:
         method, evidence = saliency
         evidence = evidence / max(evidence.max(), _FULL_SALIENCY[method])
-        strengths = brain_images.saliency_on_mni(evidence, scan.method)
+        strengths = brain_images.crop_on_mni(evidence, scan.method)
 
     def drawn(view: View) -> dict[str, Any]:
         picture = view.picture(scan.uptake)
@@ -48,12 +60,46 @@ def _pictures(scan: Scan, saliency: tuple[str, np.ndarray] | None) -> dict[str, 
         "saliency_method": method,
         "slab": drawn(SLAB),
         "slices": [drawn(View("Slice", 2, z, z)) for z in _VIEWER_MM],
+        "first_slice": _VIEWER_MM.index(4),
         "others": list(map(drawn, (CORONAL, *SAGITTAL))),
         "colour_bar": brain_images.colour_bar(),
-        "colours": (brain_images.palette(33)[:, :3].T / 255).round(3).tolist(),
+        "colours": _colour_tables(),
+        "z_map": _z_map(report.z_picture) if report.z_picture else None,
+        "age_plot": _age_plot(report.norms, scan) if report.norms else None,
         "window": brain_images.SBR_SCALE,
         "grey_scale": brain_images.GREY_SCALE,
     }
+
+
+@cache
+def _colour_tables() -> dict[str, list[str]]:
+    """List each colour map's red, green and blue, as an SVG filter takes them."""
+    tables = {name: palette(33, name)[:, :3].T / 255 for name in brain_images.COLOUR_MAPS}
+    return {
+        name: [" ".join(map(str, channel)) for channel in table.round(3).tolist()]
+        for name, table in tables.items()
+    }
+
+
+def _z_map(picture: tuple[np.ndarray, list[np.ndarray]]) -> dict[str, Any]:
+    shares, outlines = picture
+    return {
+        "image": brain_images.z_image(shares),
+        "outline": brain_images.svg_path(outlines),
+        "size": shares.shape[::-1],
+        "bar": brain_images.z_image(np.linspace(0, 1, 61)[None]),
+        "scale": brain_images.Z_SCALE,
+    }
+
+
+def _age_plot(norms: Norms, scan: Scan) -> Plot:
+    doubt = "" if scan.header.sides_known else "?"
+    dots = [
+        Dot(scan.age or 65, scan.sbr[f"posterior_putamen_{side}"], side, True, letter + doubt)
+        for side, letter in (("right", "R"), ("left", "L"))
+    ]
+    plot = age_plot("Posterior putamen, and normals ± 2 SD", norms, dots, scan.age, scan.sex)
+    return replace(plot, width=290, x_title="Age" if scan.age else "Age (this scan's is unknown)")
 
 
 @cache

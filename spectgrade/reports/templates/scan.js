@@ -1,29 +1,29 @@
-const slices = [...document.querySelectorAll("#viewer g")];
-const slider = document.getElementById("slice");
+// The controls of the pictures. Each shows its own setting, so pictures that arrive later can too.
+const PICTURE_CONTROLS = {
+  slice({ valueAsNumber }) {
+    const slices = document.querySelectorAll("#viewer g");
+    slices.forEach((slice, index) => slice.classList.toggle("current", index === valueAsNumber));
+    document.getElementById("level").textContent = slices[valueAsNumber].dataset.z;
+  },
+  regions: showLayer,
+  saliency: showLayer,
+  window({ valueAsNumber: top }) {
+    const stage = document.getElementById("window-stage");
+    const floor = Number(stage.dataset.floor);
+    for (const channel of stage.children) channel.setAttribute("slope", stage.dataset.span / (top - floor));
+    document.getElementById("window-middle").textContent = (floor + top) / 2;
+    document.getElementById("window-top").textContent = top;
+  },
+  "colour-map"({ selectedOptions }) {
+    const tables = selectedOptions[0].dataset.tables.split(",");
+    for (const stage of document.querySelectorAll("#colour-stage, #bar-stage")) {
+      tables.forEach((table, at) => stage.children[at].setAttribute("tableValues", table));
+    }
+  },
+};
 
-function showSlice() {
-  slices.forEach((slice, index) => slice.classList.toggle("current", index === slider.valueAsNumber));
-  document.getElementById("level").textContent = slices[slider.valueAsNumber].dataset.z;
+function showLayer({ id, checked }) {
+  document.getElementById("pictures").classList.toggle(`show-${id}`, checked);
 }
 
-slider.value = slices.findIndex((slice) => slice.classList.contains("current"));
-slider.addEventListener("input", showSlice);
-document.getElementById("viewer").addEventListener("wheel", (event) => {
-  event.preventDefault();
-  slider.value = slider.valueAsNumber - Math.sign(event.deltaY);
-  showSlice();
-}, { passive: false });
-
-for (const layer of ["regions", "saliency"]) {
-  document.getElementById(layer)?.addEventListener("change", (event) => {
-    document.getElementById("pictures").classList.toggle(`show-${layer}`, event.target.checked);
-  });
-}
-
-document.getElementById("window").addEventListener("input", (event) => {
-  const stage = document.getElementById("window-stage");
-  const [floor, top] = [Number(stage.dataset.floor), event.target.valueAsNumber];
-  for (const channel of stage.children) channel.setAttribute("slope", stage.dataset.span / (top - floor));
-  document.getElementById("window-middle").textContent = (floor + top) / 2;
-  document.getElementById("window-top").textContent = top;
-});
+addEventListener("input", ({ target }) => PICTURE_CONTROLS[target.id]?.(target));

@@ -70,7 +70,7 @@ def test_normal_means_and_deviations(report):
     sbr = report.result.sbr | {"putamen_left": 1.0, "putamen_right": 2.6}
     with_norms = saying(report, sbr=sbr, z={"putamen_left": -6, "putamen_right": 0.4})
     row = replace(with_norms, manifest=manifest).rows[2]
-    assert (row.normal, row.left.deviation, row.right.deviation) == ("2.50", "-60%", "+4%")
+    assert (row.normal, row.left.of_normal, row.right.of_normal) == ("2.50", "40%", "104%")
     assert (row.left.low, row.right.low) == (True, False)
 
 

@@ -41,6 +41,7 @@ def test_the_viewer_changes_slice_and_layers(page, batch):
         lambda: page.check("#saliency"),
         lambda: page.uncheck("#regions"),
         lambda: page.fill("#window", "2"),
+        lambda: page.select_option("#colour-map", "inverse"),
         lambda: page.fill("#slice", "0"),
     ):
         act()
@@ -76,14 +77,22 @@ def test_the_fullest_report_prints_on_one_page(page, model, cohort, tmp_path, ag
     (tmp_path / "a.html").write_bytes(scan_page(report, Entry(result), ("occlusion", evidence)))
     page.goto((tmp_path / "a.html").as_uri())
     assert "The most probable grade is normal" in page.inner_text("body")
-    assert page.locator("svg.age").is_visible()
-    for side in "RL":
-        is_low = result.sbr[
-            f"posterior_putamen_{'right' if side == 'R' else 'left'}"
-        ] < 1.9 - 0.01 * (age or 0)
-        colour = page.locator("svg.age text", has_text=re.compile(f"^{side}$")).get_attribute(
-            "fill"
-        )
-        assert (colour == "#d55e00") == is_low
+    page.emulate_media(media="print")
+    plot = page.locator(".age svg")
+    assert {"R", "L"} <= set(plot.locator("text").all_text_contents())
+    assert 12 * plot.bounding_box()["width"] / 290 * 0.75 > 7.5  # Its type, in points.
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(prefer_css_page_size=True))) == 1
     assert (tmp_path / "a.html").stat().st_size < 1e6
+    page.emulate_media(media="screen")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_wheel_scrolls_the_page_and_not_the_slices(page, batch):
+    page.set_viewport_size({"width": 900, "height": 600})
+    page.goto((batch[0] / "out/reports/lesion.html").as_uri())
+    page.hover("#viewer")
+    before = page.evaluate("scrollY")
+    page.mouse.wheel(0, 200)
+    page.wait_for_function(f"() => scrollY > {before}")
+    assert page.inner_text("#level") == "4"
