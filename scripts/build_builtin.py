@@ -43,14 +43,17 @@ SETTINGS = {
     "augmentation.noise": 0.2,
     "augmentation.blur_fwhm_mm": 8.0,
     "rebalancing.method": "none",
+    # Another head's ratios differ from the simulator's more than its shape does.
+    "ratios.weight": 0.2,
+    "grading.review_normal_above": 0.09,
+    "grading.review_abnormal_below": 0.5,
 }
 # The spread of log_recovery: between all cameras, and what a few normals leave open about one.
 INVARIANT_GAIN, HARMONISED_GAIN = 0.3, 0.12
 SCORE_PER_GRADE = 4
 CUT_POINTS = [-SCORE_PER_GRADE, 0, SCORE_PER_GRADE]
-# Halfway from a healthy scan to one that has lost half of a posterior putamen. The best cut for
-# simulated scans lies lower, and would leave no room for anatomy that the simulator lacks.
-NORMAL_UP_TO_SEVERITY = 0.85
+# A little past the simulator's own boundary at 1, to leave room for heads that it has not seen.
+NORMAL_UP_TO_SEVERITY = 1.08
 # How far real readers may draw each boundary from the simulated one, in grades.
 READERS_SDS = (0.15, 0.3, 0.3)
 # Clipped streaks of back-projection brighten the air more than the simulator's do.

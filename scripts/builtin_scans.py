@@ -67,10 +67,12 @@ def example(
     rng: np.random.Generator,
     *,
     native: bool,
+    as_las: bool = False,
 ) -> Example | None:
     """Scan and measure a patient, and keep no voxels but the crop's. None if it is refused."""
     camera, volume, _ = visit(patient, cameras, rng, native=native, head=head)
-    source = ImageInMemory(name, nifti_image(volume, Header(), in_mni=not native))
+    image = nifti_image(volume, Header(), in_mni=not native)
+    source = ImageInMemory(name, image.slicer[::-1] if as_las else image)
     request = Request(source, age=patient.age, sex=patient.sex)
     scan = load(request, Preprocessing(), keep_uptake=False)
     if not isinstance(scan, Scan):

@@ -23,6 +23,7 @@ from .networks.losses import WeightedKappaLoss as WeightedKappaLoss
 from .ordinal.embeddings import BestViewPoint as BestViewPoint
 from .ordinal.metrics import ordinal_metrics as ordinal_metrics
 from .ordinal.resampler import OrdinalGraphResampler as OrdinalGraphResampler
+from .plugins import register_backbone as register_backbone
 from .results.result import ScanResult as ScanResult
 from .results.result import to_frame as to_frame
 from .version import __version__ as __version__
@@ -41,3 +42,4 @@ from .workflows.scan_dataset import ScanDataset as ScanDataset
 from .workflows.serve import serve as serve
 from .workflows.simulate import simulate as simulate
 from .workflows.train import train as train
+from .workflows.view import view as view

@@ -1,8 +1,10 @@
 """Every setting, with its default and its limits. configs/default.toml explains each."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from spectgrade.plugins import packed_factory, unpack_factory
 
 _Count = Annotated[int, Field(ge=1, strict=True)]
 _Amount = Annotated[float, Field(ge=0, strict=True)]
@@ -43,7 +45,7 @@ class Preprocessing(Section):
 
 
 class Network(Section):
-    backbone: Literal["hemispheres", "compact", "published", "densenet", "resnet"] = "hemispheres"
+    backbone: str = "hemispheres"
     pattern_channel: bool = True
     channels: Annotated[tuple[_Count, ...], Field(min_length=1)] = (16, 32)
     strides: tuple[_Count, ...] = (2, 2)
@@ -58,6 +60,14 @@ class Network(Section):
         if len(self.channels) != len(self.strides):
             raise ValueError("channels and strides must be equally long")
         return self
+
+    # A registered backbone travels with its settings, to any worker that gets those.
+    def __getstate__(self) -> dict[Any, Any]:
+        return super().__getstate__() | {"factory": packed_factory(self.backbone)}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        unpack_factory(self.backbone, state["factory"])
 
 
 class Ratios(Section):
@@ -101,7 +111,7 @@ class Augmentation(Section):
 class Rebalancing(Section):
     method: Literal[
         "progression", "ogo-sp", "smote", "balanced-batches", "class-weights", "none"
-    ] = "ogo-sp"
+    ] = "progression"
     on: Literal["volumes", "features"] = "volumes"
     frontier: Literal["beta", "gamma"] = "beta"
     quantiles: tuple[tuple[_Share, _Share], tuple[_Share, _Share]] = ((0.5, 0.75), (0.75, 0.9))
@@ -113,8 +123,8 @@ class Grading(Section):
     rule: Literal["amae", "most-probable", "costs", "sensitivity"] = "amae"
     sensitivity: _Share = 0.95
     costs: tuple[tuple[float, ...], ...] = ()
-    review_normal_above: Annotated[float, Field(ge=0, le=1)] = 0.09
-    review_abnormal_below: Annotated[float, Field(ge=0, le=1)] = 0.7
+    review_normal_above: Annotated[float, Field(ge=0, le=1)] = 0.11
+    review_abnormal_below: Annotated[float, Field(ge=0, le=1)] = 0.65
 
     @model_validator(mode="after")
     def _costs_go_with_their_rule(self) -> Self:

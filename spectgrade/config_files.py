@@ -1,25 +1,57 @@
 """Reading configs from presets, files and --set, with errors that say what to change."""
 
+import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from spectgrade.config import Config, Grading
+from spectgrade.config import Config, Grading, Rebalancing
 from spectgrade.errors import SpectgradeError, did_you_mean
+from spectgrade.plugins import check_backbone
 from spectgrade.storage.files import StrPath
+
+Configs = StrPath | Sequence[StrPath]
+"""Later ones go on top."""
 
 _Schema = TypeVar("_Schema", bound=BaseModel)
 
 
 def load_config(
-    source: StrPath = "default", settings: Mapping[str, Any] | None = None, origin: str = "--set"
+    source: Configs = "default", settings: Mapping[str, Any] | None = None, origin: str = "--set"
 ) -> Config:
-    """Read a preset or a TOML file, and apply `settings` with keys like "training.epochs"."""
-    path, tables = read_toml(source)
-    return _override(validate(Config, tables, str(path)), settings or {}, origin)
+    """Read presets or TOML files, and apply `settings` with keys like "training.epochs"."""
+    given: dict[str, Any] = {}
+    for path, tables in map(read_toml, as_list(source)):
+        given = layered(given, tables)
+        validate(Config, given, str(path))
+    config = _override(Config.model_validate(given), settings or {}, origin)
+    check_backbone(config.network.backbone)
+    is_default = config.rebalancing.method == Rebalancing().method
+    if is_default and "rebalancing.method" not in (settings or {}) and _tunes_the_graph(config):
+        return _override(config, {"rebalancing.method": "ogo-sp"}, origin)
+    return config
+
+
+def _tunes_the_graph(config: Config) -> bool:
+    """Whether a setting of OGO-SP is changed, as it could be when that was the default."""
+    keys = {"frontier", "quantiles", "neighbours"}
+    return config.rebalancing.model_dump(include=keys) != Rebalancing().model_dump(include=keys)
+
+
+def as_list(source: Configs) -> list[StrPath]:
+    return [source] if isinstance(source, str | os.PathLike) else list(source)
+
+
+def layered(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """Put one config's tables on top of another's."""
+    tables = dict(below)
+    for key, value in above.items():
+        both_tables = isinstance(value, dict) and isinstance(below.get(key), dict)
+        tables[key] = layered(below[key], value) if both_tables else value
+    return tables
 
 
 def with_grading_changed(config: Config, settings: Mapping[str, Any]) -> Config:

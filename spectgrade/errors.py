@@ -15,8 +15,16 @@ class SpectgradeError(Exception):
     """
 
 
-class DeviceError(SpectgradeError):
-    """The GPU has failed. That is no fault of the scan at hand, and stops a batch."""
+class ModelError(SpectgradeError):
+    """The model cannot run. That is no fault of the scan at hand, and stops a batch."""
+
+
+class DeviceError(ModelError):
+    """The GPU has failed."""
+
+
+class BackboneError(ModelError):
+    """A user's backbone is missing, or does not fit."""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -91,6 +91,15 @@ class Code(Enum):
         "The pixels are compressed ({compression}) and cannot be decoded. Export the scan again, "
         "uncompressed."
     )
+    CORRUPT_FRAME = "The decoder finds a compressed frame corrupt. Copy or export the scan again."
+    PRIVATE_SYNTAX = (
+        "The pixels are in a vendor's private transfer syntax ({uid}), which is not read. Export "
+        "the scan in standard DICOM, such as Explicit VR Little Endian."
+    )
+    UNTYPED_VOLUME = (
+        "The header does not say that this is a reconstruction (RECON TOMO), and a derived image "
+        "may have been rescaled or filtered. Check that, or export the original."
+    )
     LOSSY_COMPRESSION = (
         "The image has been through lossy compression, which alters its counts. Export the "
         "original, uncompressed or lossless."
@@ -183,12 +192,20 @@ class Code(Enum):
         "The striatum seems to lie {value:.0f} mm from where the file's MNI space has it. "
         "Nudge it, or use --alignment auto."
     )
+    PLACED_BY_HAND = (
+        "The automatic alignment failed, and a reader placed the head by hand. Check the tracer, "
+        "the sides and the regions."
+    )
     TOP_CUT_OFF = (  # The flag that the alignment would otherwise get comes after it.
         "The image is cut off: it lacks the top of the head, and what is left cannot be aligned. "
         f"{_EXPORT_HEAD} If it is whole:"
     )
     STRIATUM_CUT_OFF = (
         "The image is cut off: only {value:.0%} of the striatum has data. " + _EXPORT_HEAD
+    )
+    MASKED_INSIDE = (
+        "A mask has set voxels in and around the striatum to zero, which distorts the ratios. "
+        "Export the image without the mask."
     )
     REFERENCE_CUT_OFF = (
         "The image is cut off or masked: only {value:.0%} of the reference region has data, which "
@@ -208,10 +225,7 @@ class Code(Enum):
         "The grade is {grade}, but against this camera's normals {finding}. Read the scan by eye."
     )
     WIDE_INTERVAL = "The interval spans the whole scale. Read the scan by eye."
-    OUT_OF_DISTRIBUTION = (
-        "The scan is unlike the training scans: {differences}. Check it, and adapt the model to "
-        "this camera and protocol."
-    )
+    OUT_OF_DISTRIBUTION = "The scan is unlike the training scans: {differences}. {advice}"
     BEYOND_THE_MODEL = "The scan's values are beyond what the model can take. Check the export."
     CHANCE_MODEL = (
         "This model did no better than chance on its own training scans, so do not use its "
@@ -246,7 +260,13 @@ MAY_PASS = (
     *MACHINE_FAULTS,
     *(Code.FILE_CHANGED, Code.EMPTY_FILE, Code.UNKNOWN_FORMAT, Code.DAMAGED_FILE, Code.HALF_A_PAIR),
     *(Code.NOT_DICOM, Code.DAMAGED_DICOM, Code.DAMAGED_HEADER, Code.NO_IMAGE, Code.UNDECODABLE),
-    *(Code.SLICES_MISSING, Code.OTHER_ERROR, Code.INTERNAL_ERROR, Code.EARLIER_RELEASE),
+    *(
+        Code.CORRUPT_FRAME,
+        Code.SLICES_MISSING,
+        Code.OTHER_ERROR,
+        Code.INTERNAL_ERROR,
+        Code.EARLIER_RELEASE,
+    ),
 )
 """Those, and the refusals that a half-copied scan gets."""
 

@@ -12,7 +12,8 @@ import numpy as np
 import workbench
 from workbench import WORK
 
-from spectgrade.batch.store import Seen, Store
+from spectgrade.batch.examination import Seen
+from spectgrade.batch.store import Store
 from spectgrade.readers.raw_scan import HeaderKeys
 from spectgrade.storage.database import Database
 

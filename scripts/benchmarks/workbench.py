@@ -21,6 +21,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import psutil
+from builtin_scans import Example, example
 
 from spectgrade import Model, to_frame
 from spectgrade.cohort.cohort import Cohort
@@ -34,8 +35,8 @@ from spectgrade.readers.sources import as_source, read_source
 from spectgrade.running.local import Cost
 from spectgrade.running.runner import Runner
 from spectgrade.simulation.cohort_files import write_cohort
-from spectgrade.simulation.disease import published_mix
-from spectgrade.simulation.examination import SimulatedHead
+from spectgrade.simulation.disease import draw_patients, published_mix
+from spectgrade.simulation.examination import ELLIPSOIDS, SimulatedHead
 from spectgrade.simulation.label_maps import read_anatomies
 from spectgrade.simulation.scanner import NAMED_CAMERAS, Camera
 from spectgrade.tables.writing import write_csv
@@ -54,6 +55,8 @@ TEST_MIX = [150] * 4
 UNSEEN_SITE = Camera("E", 4.8, 200, 9.5, 1.1e6, 0.31, False, "fbp", 0.50, 255)
 # Site B with so much uncorrected scatter that its binding is 25% lower, but as sharp as ever.
 SCATTERING_SITE = Camera("F", 3.9, 200, 8.0, 2.7e6, 0.58, True, "fbp", 0.55, 1200)
+BLURRY_SITE = replace(NAMED_CAMERAS[1], site="G", collimator_fwhm_mm=12.0)
+ALIKE_SITE = replace(NAMED_CAMERAS[1], site="H")
 
 
 def once(name: str, job) -> dict:
@@ -113,9 +116,18 @@ def real_heads() -> list[SimulatedHead]:
     return list(map(SimulatedHead.of, read_anatomies(LABEL_MAPS, sys.maxsize, silent)))
 
 
-def cohort(name: str, per_grade: list[int], seed: int, **options) -> Path:
+def left_out_heads() -> list[SimulatedHead]:
+    """The four that no model of the benchmarks is trained on. The design left out four others."""
+    return real_heads()[::3]
+
+
+def training_heads() -> list[SimulatedHead]:
+    return [head for at, head in enumerate(real_heads()) if at % 3]
+
+
+def cohort(name: str, per_grade: list[int], seed: int, on=left_out_heads, **options) -> Path:
     def simulate() -> dict:
-        heads, start = real_heads(), time.perf_counter()
+        heads, start = on(), time.perf_counter()
         write_cohort(WORK / name, per_grade, seed, heads=heads, **options)
         return {"scans_per_second": sum(per_grade) / (time.perf_counter() - start)}
 
@@ -124,7 +136,8 @@ def cohort(name: str, per_grade: list[int], seed: int, **options) -> Path:
 
 
 def training_cohort(seed: int = 0) -> Path:
-    return cohort(f"training-508-{seed}", published_mix(508), 11 + 10 * seed, cameras=NAMED_CAMERAS)
+    drawn = (published_mix(508), 11 + 10 * seed, training_heads)
+    return cohort(f"training-508-{seed}", *drawn, cameras=NAMED_CAMERAS)
 
 
 def test_cohort() -> Path:
@@ -138,12 +151,21 @@ def unseen_cohort(camera: Camera = UNSEEN_SITE) -> Path:
 
 def varied_cohort(per_grade: int, *, native: bool) -> Path:
     """Each scan has a random camera of its own."""
-    return cohort(f"varied-{per_grade}-{native}", [per_grade] * 4, 13, native=native)
+    return cohort(f"varied-{per_grade}-{native}", [per_grade] * 4, 13, real_heads, native=native)
 
 
 def foreign_cohort(name: str, per_grade: list[int], seed: int) -> Path:
     once(name, lambda: foreign_scans.write_cohort(WORK / name, per_grade, seed))
     return WORK / name
+
+
+def ellipsoid_cohort(name: str, per_grade: list[int], seed: int, cameras=NAMED_CAMERAS) -> Path:
+    """As in the benchmarks of release 0.2.0."""
+    return cohort(f"ellipsoids-{name}", per_grade, seed, lambda: [ELLIPSOIDS], cameras=cameras)
+
+
+def foreign_training_cohort(seed: int) -> Path:
+    return foreign_cohort(f"foreign-{seed}", published_mix(508), 51 + seed)
 
 
 def foreign_test_cohort() -> Path:
@@ -153,6 +175,27 @@ def foreign_test_cohort() -> Path:
 def unseen_pool(camera: Camera = UNSEEN_SITE) -> Path:
     """Other patients at the unseen site, to adapt to it or to pool into training."""
     return cohort(f"unseen-pool-{camera.site}", [90, 12, 15, 27], 14, cameras=[camera])
+
+
+def lesions(count: int, seed: int, heads: list[SimulatedHead], cameras=()) -> list[Example]:
+    """Healthy people, and as many who have lost 50% to 70% of one posterior putamen's binding."""
+    normals = draw_patients([3 * count, 0, 0, 0], np.random.default_rng(seed))
+    healthy = [one for one in normals if one.severity < 0.7][: 2 * count]
+
+    def examine(number: int) -> Example | None:
+        rng, patient = np.random.default_rng([seed, number]), healthy[number]
+        if number >= count:
+            kept, binding = rng.uniform(0.3, 0.5), patient.binding[patient.worse_side]
+            binding["posterior_putamen"] *= kept
+            binding["anterior_putamen"] *= kept**0.5
+            patient = replace(patient, label=1)
+        head, native = heads[number % len(heads)], rng.random() < 0.5
+        return example(
+            str(number), patient, head, cameras, rng, native=native, as_las=rng.random() < 0.5
+        )
+
+    cost = Cost(seconds=0.3, in_this_process=True)
+    return list(filter(None, Runner().map(examine, range(len(healthy)), cost, "", silent)))
 
 
 def subset(name: str, *parts: tuple[Path, list[dict[str, str]]]) -> Path:
@@ -193,9 +236,10 @@ def results(trained: Path | str, data: Path, *, sites: bool = True) -> pd.DataFr
     return frame.merge(truth.drop(columns="age"), left_on="scan", right_on="filename")
 
 
-def released_training_run(seed: int = 0) -> tuple[Path, dict]:
-    out = WORK / f"release-model-{seed}"
-    train = ("train", training_cohort(seed), "--out", out, "--seed", seed, "--overwrite")
+def released_training_run(seed: int = 0, data: Path | None = None) -> tuple[Path, dict]:
+    data = data or training_cohort(seed)
+    out = WORK / f"release-model-{data.name}"
+    train = ("train", data, "--out", out, "--seed", seed, "--overwrite")
     return out, once(out.name, lambda: released(*train))
 
 

@@ -57,7 +57,7 @@ class Adaptation:
     def run(self) -> tuple[SiteProfile, AdaptationStep]:
         self._check_counts()
         self._check_normals()
-        cohort, parent, profile = self.cohort, self.model.manifest, self._profile(self._rows)
+        cohort, parent, profile = self.cohort, self.model.manifest, self.profile(self._rows)
         results = self._cross_validated(with_profile(parent, profile, cohort.scale.names))
         step = AdaptationStep(
             parent=parent.fingerprint,
@@ -133,7 +133,8 @@ class Adaptation:
         calibration = self.model.manifest.calibration_at(gains)
         return float(calibration.probabilities(self.model.evidence(scan, gains).log_q)[1:].sum())
 
-    def _profile(self, rows: np.ndarray) -> SiteProfile:
+    def profile(self, rows: np.ndarray) -> SiteProfile:
+        """Fit the camera's profile to these rows alone, with an audit of their own."""
         cohort, parent = self.cohort, self.model.manifest
         outliers = self._outliers_among(rows)
         scans, normals = [cohort.scans[row] for row in rows], cohort.normals(rows, outliers)
@@ -159,7 +160,7 @@ class Adaptation:
             config = with_grading_changed(adapted.config, {"grading.rule": "amae"})
             adapted = adapted.model_copy(update={"config": config})
         for fold in np.unique(fold_of):
-            profile = self._profile(np.flatnonzero(fold_of != fold))
+            profile = self.profile(np.flatnonzero(fold_of != fold))
             held = np.flatnonzero(fold_of == fold)
             scans = [self.cohort.scans[row] for row in held]
             results.update(zip(held, graded_with(self.model, profile, adapted, scans), strict=True))

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from datetime import datetime
 from pathlib import Path
 
 from spectgrade.batch.continuation import describe_call, refuse_other_grader
+from spectgrade.batch.examination import Examination, Place, Recipe
 from spectgrade.batch.identity import identified, is_unfinished_copy
 from spectgrade.batch.jobs import Job, ScanBatch, nudged, stamp_of
 from spectgrade.batch.migration import EarlierResults
@@ -18,8 +20,10 @@ from spectgrade.batch.overviews import (
     write_stale_patient_pages,
     write_table,
 )
+from spectgrade.batch.readings import all_readings, labels_table
+from spectgrade.batch.regions import lookup_tables
 from spectgrade.batch.scan_files import Finished
-from spectgrade.batch.store import Examination, Store
+from spectgrade.batch.store import Store
 from spectgrade.batch.work import ScanWork
 from spectgrade.errors import SpectgradeError
 from spectgrade.flags import Code
@@ -142,6 +146,7 @@ class ResultsFolder:
         files = [name for name in self._files(jobs, bool(batch.skipped)) if not store.owns(name)]
         if self._overwrite and store.database.exists:
             output.refuse_to_replace(files)
+            self._keep_readings()
             output.remove(store.files())
             store.clear()
             files = self._files(jobs, bool(batch.skipped))
@@ -167,11 +172,7 @@ class ResultsFolder:
         unsaved: list[tuple[Job, Examination, bool]] = []
 
         def commit() -> None:
-            with self._store.database.transaction():
-                self._store.set_fact("grader", self._work.names_of_grader)
-                for job, examination, was_lost in unsaved:
-                    current[job.stem] = self._store.save(examination, job.earlier)
-                    self._deliveries.post(job.stem, examination.version, deliver, again=was_lost)
+            current.update(self._save(unsaved, deliver))
             unsaved.clear()
 
         last_commit = 0.0
@@ -197,25 +198,84 @@ class ResultsFolder:
             warn_of_drift(new, self._store, self._work)
         return examinations
 
+    def revise(self, job: Job) -> None:
+        """Make one known examination again, with a reader's nudge or conclusion.
+
+        The run record is left alone, so that an interrupted run can still be resumed.
+        """
+        finished = self._unless_changed(self._work.on_one(job), job)
+        _check_revision(job, finished)
+        self._note_sightings([job], {job.stem}, deliver=False)
+        self._store.own(list(finished.files))
+        self._write_files(finished)
+        self._save([(job, finished.examination, False)], deliver=False)
+        self._write_overviews(with_index=True)
+
     def finish(self, *, with_index: bool = True) -> None:
-        if not self._store.is_empty:
-            write_table(self._path, self._store, self._work)
-            if with_index:
-                write_cameras(self._path, self._store, self._work)
-        if self._outputs.reports:
-            write_stale_patient_pages(self._path, self._store, self._work)
-            if with_index:
-                write_index(self._path, self._store, self._work)
+        for patient in self._write_overviews(with_index):
+            log.warning(
+                "The scans of %s differ in birth date or sex, so they may be several people's. "
+                "They are not compared.",
+                patient,
+            )
         # The record is read and written for every scan of the node, so it has to stay short.
         in_subfolders = {name for name in self.output.written() if "/" in name}
         if self._store.database.exists:
             self._store.note_written(sorted(in_subfolders))
         self.output.finish(listed_elsewhere=in_subfolders)
 
+    def _write_overviews(self, with_index: bool) -> list[str]:
+        """Also name the patients whose scans seem to be several people's."""
+        arguments = (self._path, self._store, self._work)
+        if not self._store.is_empty:
+            write_table(*arguments)
+            if with_index:
+                write_cameras(*arguments)
+        for name, content in lookup_tables().items() if self._outputs.save_regions else ():
+            write_bytes(self._path / name, content)
+        if not self._outputs.reports:
+            return []
+        if with_index:
+            write_index(*arguments)
+        return write_stale_patient_pages(*arguments)
+
+    def _save(
+        self, finished: Sequence[tuple[Job, Examination, bool]], deliver: bool
+    ) -> dict[str, Examination]:
+        """Store results, each with whether its DICOM objects were lost, and queue the objects."""
+        saved = {}
+        with self._store.database.transaction():
+            self._note_grader()
+            for job, examination, was_lost in finished:
+                with_recipe = replace(examination, recipe=self._recipe(job))
+                saved[job.stem] = self._store.save(with_recipe, job.earlier)
+                self._deliveries.post(job.stem, examination.version, deliver, again=was_lost)
+        return saved
+
+    def _note_grader(self) -> None:
+        self._store.set_fact("grader", self._work.names_of_grader)
+        if (model := self._work.model) and model.folder:
+            place, rule = Place.of(model.folder, self._path), model.manifest.config.grading
+            self._store.set_fact("model", [asdict(place), rule.model_dump(mode="json")])
+
+    def _recipe(self, job: Job) -> Recipe:
+        files = job.file.files
+        folder = Place.of(files[0].parent, self._path)
+        return Recipe(
+            folder, [path.name for path in files], job.alignment.as_given, vars(self._outputs)
+        )
+
+    def _keep_readings(self) -> None:
+        """Save the readings of a folder that is about to be overwritten. They are no results."""
+        if readings := all_readings(self._store.database):
+            path = self._path / f"readings-{datetime.now():%Y%m%d-%H%M%S}.csv"
+            write_bytes(path, labels_table(self._store.listed(), readings))
+            log.warning("The folder's readings are kept in %s. 'spectgrade view' loads that.", path)
+
     def _identified_among_earlier(self, batch: ScanBatch, by_name: bool) -> list[Job]:
         """Migrate an earlier release's folder, but only for a call that may add to it."""
         store, work = self._store, self._work
-        earlier = EarlierResults(store, work)
+        earlier = EarlierResults(store, work.table, work.scale)
         if self.output.appending:
             refuse_other_grader(self._path, earlier.grader, work)
         elif earlier.needs_migration:
@@ -226,6 +286,7 @@ class ResultsFolder:
 
     def _files(self, jobs: Sequence[Job], any_skipped: bool) -> list[str]:
         files = [*self._overviews, *(["skipped.csv"] if any_skipped else [])]
+        files += lookup_tables() if self._outputs.save_regions else ()
         if self._outputs.reports:
             files += {patient_page(job.patient) for job in jobs if job.patient}
             files += self._store.stale_pages()
@@ -242,7 +303,7 @@ class ResultsFolder:
             return False
         if seen.stamp != job.stamp and seen.digest != job.file.digest():
             return False
-        absent = [] if earlier.entry.result.sbr else ["aligned"]
+        absent = [] if earlier.entry.result.sbr else ["aligned", "regions"]
         absent += [] if job.file.kind == "dicom" else ["dicom"]
         files = (name for name in self._outputs.files(job.stem) if name.split("/")[0] not in absent)
         return all((self._path / name).is_file() for name in files)
@@ -265,8 +326,10 @@ class ResultsFolder:
                     seen = replace(earlier.seen, place=job.place, stamp=job.stamp)
                     seen = replace(seen, digest=digest, keys=keys, n_files=len(job.file.files))
                     self._deliveries.post(job.stem, earlier.version, deliver)
-                stated = earlier.stated if job.stem in waiting else job.stated
-                if (sighted := replace(earlier, seen=seen, stated=stated)) != earlier:
+                sighted = replace(earlier, seen=seen)
+                if job.stem not in waiting:
+                    sighted = replace(sighted, stated=job.stated, recipe=self._recipe(job))
+                if sighted != earlier:
                     self._store.save(sighted, earlier)
                 is_lost = not (self._path / earlier.entry.patient_page).exists()
                 if is_lost or seen.keys != earlier.seen.keys:
@@ -299,12 +362,29 @@ class ResultsFolder:
         """Put the batch's rows last, and drop the refusal of a copy that is now whole."""
         own = {one.id for one in examinations}
         with self._store.database.transaction():
+            self._note_grader()
             self._store.move_to_end(examinations)
             for job in jobs:
                 for other in self._store.find("place", job.place) if job.earlier else ():
                     if other.id not in own and is_unfinished_copy(other):
                         self._store.drop_row(other)
                         self.output.remove(self._outputs.files(other.stem))
+
+
+def _check_revision(job: Job, finished: Finished) -> None:
+    new = finished.examination
+    result = new.entry.result
+    if may_pass(result) or (
+        result.status == "refused" and job.request.moved_by and not job.conclusion
+    ):
+        raise SpectgradeError(f"Like this, the scan is refused. {result.reason}")
+    if finished.warnings:
+        raise SpectgradeError(" ".join(finished.warnings))
+    if job.conclusion and job.earlier and new.version.number != job.earlier.version.number:
+        raise SpectgradeError(
+            "The scan now gives another result than the one that you read. Grade it again with "
+            "--append, and read that."
+        )
 
 
 def _earlier_stands(job: Job, new: Examination) -> bool:

@@ -11,8 +11,9 @@ from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 
+from spectgrade.batch.examination import Examination, Stated
 from spectgrade.batch.jobs import Job, ScanBatch, nudged
-from spectgrade.batch.store import Examination, Stated, Store
+from spectgrade.batch.store import Store
 from spectgrade.config import Preprocessing
 from spectgrade.flags import MACHINE_FAULTS
 from spectgrade.measurement.pipeline import load
@@ -41,6 +42,8 @@ def identified(batch: ScanBatch, store: Store, method: Preprocessing, by_name: b
     for job, name in zip(jobs, names, strict=True):
         own = nudged(job, _nudge(job, name, nudges.get(job.file.name), store))
         stem = job.earlier.stem if job.earlier else stems[name]
+        if job.earlier and job.earlier.nudge == own.alignment.nudge:
+            own = replace(own, moved_by=job.earlier.moved_by)
         placed.append(
             replace(
                 own, file=replace(job.file, name=name), stem=stem, stated=_said(job, name, store)

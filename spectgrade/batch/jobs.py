@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from spectgrade.alignment.pose import AlignmentOptions
-from spectgrade.batch.store import Examination, Stated
+from spectgrade.batch.examination import Examination, Stated
 from spectgrade.cohort.alignment_options import BatchAlignmentOptions
 from spectgrade.cohort.details import find_details
 from spectgrade.cohort.findings import Finding, log_findings
@@ -18,6 +18,7 @@ from spectgrade.measurement.scan import Request
 from spectgrade.readers.discovery import ScanFile, find_scans
 from spectgrade.readers.laterality import parse_convention
 from spectgrade.readers.raw_scan import Technique
+from spectgrade.results.version import Conclusion
 from spectgrade.storage.files import StrPath, fingerprint
 
 
@@ -37,6 +38,9 @@ class Job:
     stem: str = ""
     earlier: Examination | None = None
     """What the results folder holds of it."""
+    moved_by: str = ""
+    conclusion: Conclusion | None = None
+    """One that a reader gives now."""
 
     @property
     def request(self) -> Request:
@@ -49,6 +53,7 @@ class Job:
             stated.site,
             stated.sex,
             stated.technique,
+            self.moved_by if self.alignment.nudge else "",
         )
 
     @property

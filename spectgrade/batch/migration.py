@@ -1,26 +1,29 @@
 """Moving what an earlier release stored in a results folder into its database."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spectgrade.batch.store import Examination, Seen, Stated, Store, entry_from_json
-from spectgrade.batch.work import ScanWork
-from spectgrade.compat.folders import read_ledger, remove_ledger
+from spectgrade.batch.examination import Examination, Seen, Stated
+from spectgrade.batch.store import Store, entry_from_json
+from spectgrade.compat.folders import read_ledger, read_worklist_data, remove_ledger
 from spectgrade.compat.spool import marked_series, posted_objects, remove_markers
+from spectgrade.errors import SpectgradeError
 from spectgrade.pacs.deliveries import Deliveries
 from spectgrade.results.version import DICOM_KINDS, Version, dicom_files, same_ratios
 from spectgrade.storage.database import Database
 from spectgrade.storage.files import distinct_stems, fingerprint
+from spectgrade.storage.run_record import read_record
 
 
 class EarlierResults:
     """What a folder holds, in its database or still in a ledger. Reading it changes nothing."""
 
-    def __init__(self, store: Store, work: ScanWork) -> None:
-        self._store, self._table, self._folder = store, work.table, store.database.path.parent
-        self._lines = read_ledger(self._folder, work.table, work.scale) if store.is_empty else []
+    def __init__(self, store: Store, table: str, scale: Sequence[str]) -> None:
+        self._store, self._table, self._folder = store, table, store.database.path.parent
+        self._lines = read_ledger(self._folder, table, scale) if store.is_empty else []
         self.grader: list[str] | None = store.fact("grader") or _grader_in(self._lines)
         self.needs_migration = bool(self._lines)
 
@@ -53,6 +56,25 @@ class EarlierResults:
                 if name in changes and examination.stem in posted:
                     examination = _to_be_replaced(examination, changes[name])
             saved[name] = self._store.save(examination, earlier)
+
+
+def holds_earlier_results(folder: Path, table: str) -> bool:
+    """Whether a folder without results in its database has them from an earlier release."""
+    record = read_record(folder, "grade")
+    return bool(read_ledger(folder, table)) or bool(record and record.version == "0.1.0")
+
+
+def migrate_without_model(database: Database, table: str) -> None:
+    """Migrate a folder by the scale in its ledger or, from release 0.1.0, in its worklist."""
+    folder = database.path.parent
+    if lines := read_ledger(folder, table):
+        scale = lines[0]["entry"]["result"].get("scale", ())
+    elif not (scale := read_worklist_data(folder / "index.html").get("scale")):
+        raise SpectgradeError(
+            f"Release 0.1.0 did not note the scale in {folder}. Grade into it once more, with "
+            "--append."
+        )
+    EarlierResults(Store(database, len(scale)), table, scale).migrate()
 
 
 def begun_with(folder: Path, table: str) -> list[str] | None:

@@ -12,11 +12,11 @@ import numpy as np
 
 import spectgrade.pacs.objects  # noqa: F401  (Slow to import, so not left to the first scan.)
 from spectgrade.batch.continuation import refuse_other_grader
+from spectgrade.batch.examination import Examination
 from spectgrade.batch.folder import ResultsFolder, run_batch
 from spectgrade.batch.jobs import Job, ScanBatch, place_of
 from spectgrade.batch.migration import begun_with
 from spectgrade.batch.scan_files import OutputOptions
-from spectgrade.batch.store import Examination
 from spectgrade.batch.work import ScanWork
 from spectgrade.errors import SpectgradeError
 from spectgrade.flags import MACHINE_FAULTS

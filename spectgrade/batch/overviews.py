@@ -5,17 +5,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from spectgrade.batch.examination import Examination
 from spectgrade.batch.store import Store
 from spectgrade.batch.work import ScanWork
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.site_profiles import match_site
 from spectgrade.readers.raw_scan import Identity
-from spectgrade.reports.cameras import write_cameras_page
-from spectgrade.reports.scan.worklist import old_batch, write_patient_page, write_worklist
+from spectgrade.reports.cameras import cameras_page
+from spectgrade.reports.scan.worklist import old_batch, patient_page, write_worklist
 from spectgrade.results.drift import FIRST_SCANS, Camera, CameraTrend, baseline_of
 from spectgrade.results.result import Entry
 from spectgrade.results.rules import FollowUp
-from spectgrade.storage.files import replacing
+from spectgrade.storage.files import replacing, write_bytes
 from spectgrade.tables.writing import format_csv
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def write_index(folder: Path, store: Store, work: ScanWork) -> None:
     page = folder / "index.html"
     if (kept := store.fact("old batch")) is None:
         store.set_fact("old batch", kept := [old_batch(page, listings, work.manifest)])
-    write_worklist(page, listings, store.statuses(), kept[0], work.manifest)
+    write_worklist(page, listings, kept[0], work.manifest)
 
 
 def camera_trend(camera: Camera, store: Store, manifest: Manifest | None) -> CameraTrend:
@@ -56,24 +57,28 @@ def warn_of_drift(entries: Iterable[Entry], store: Store, work: ScanWork) -> Non
 
 def write_cameras(folder: Path, store: Store, work: ScanWork) -> None:
     trends = [camera_trend(camera, store, work.manifest) for camera in store.cameras()]
-    write_cameras_page(folder / "cameras.html", trends, work.manifest)
+    write_bytes(folder / "cameras.html", cameras_page(trends, work.manifest))
 
 
-def write_stale_patient_pages(folder: Path, store: Store, work: ScanWork) -> None:
-    for page in store.stale_pages():
-        entries = [
+def follow_up_of(examinations: Iterable[Examination]) -> FollowUp:
+    return FollowUp(
+        [
             replace(one.entry, birth_date=one.seen.keys.birth_date, sex=one.seen.keys.sex)
-            for one in store.of_patient(page)
+            for one in examinations
         ]
-        if not entries:
+    )
+
+
+def write_stale_patient_pages(folder: Path, store: Store, work: ScanWork) -> list[str]:
+    """Also name the patients whose scans seem to be several people's."""
+    doubted = []
+    for page in store.stale_pages():
+        if not (examinations := store.of_patient(page)):
             (folder / page).unlink(missing_ok=True)
             continue
-        follow_up = FollowUp(entries)
+        follow_up = follow_up_of(examinations)
         if follow_up.people_differ:
-            log.warning(
-                "The scans of %s differ in birth date or sex, so they may be several people's. "
-                "They are not compared.",
-                entries[0].patient,
-            )
-        show_dates = work.outputs.show_names
-        write_patient_page(folder / page, follow_up, work.manifest, show_dates=show_dates)
+            doubted.append(examinations[0].entry.patient)
+        content = patient_page(follow_up, work.manifest, show_dates=work.outputs.show_names)
+        write_bytes(folder / page, content)
+    return doubted

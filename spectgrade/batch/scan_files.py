@@ -1,4 +1,4 @@
-"""The files of one scan: its aligned volume, its page, its PDF and its DICOM objects."""
+"""The files of one scan: its aligned volume, its regions, its page, its PDF and its DICOM objects."""
 
 import logging
 import threading
@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 
-from spectgrade.batch.store import Examination
-from spectgrade.errors import DeviceError, SpectgradeError, did_you_mean
+from spectgrade.batch.examination import Examination
+from spectgrade.batch.regions import region_files, region_names
+from spectgrade.errors import ModelError, SpectgradeError, did_you_mean
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.model import Model
 from spectgrade.readers.discovery import ScanFile
@@ -55,6 +56,7 @@ class OutputOptions:
             "aligned": self.save_aligned,
             "pdf": self.pdf,
             "dicom": self.dicom,
+            "regions": self.save_regions,
         }
         return [name for name, is_wanted in wanted.items() if is_wanted]
 
@@ -66,13 +68,13 @@ class OutputOptions:
             save_aligned=self.save_aligned or "aligned" in folders,
             pdf=self.pdf or "pdf" in folders,
             dicom=self.dicom or "dicom" in folders,
+            save_regions=self.save_regions or "regions" in folders,
         )
 
     def files(self, stem: str) -> list[str]:
         names = [f"reports/{stem}.html", f"aligned/{stem}.nii.gz", f"pdf/{stem}.pdf"]
-        return [
-            name for name in names + dicom_files(stem) if name.partition("/")[0] in self.folders
-        ]
+        names += dicom_files(stem) + region_names(stem)
+        return [name for name in names if name.partition("/")[0] in self.folders]
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def with_files(
     def making(what: str) -> Iterator[None]:
         try:
             yield
-        except DeviceError:
+        except ModelError:
             raise
         except Exception as error:
             log.debug("Drawing failed.", exc_info=error)
@@ -108,6 +110,9 @@ def with_files(
     if outputs.save_aligned and isinstance(scan, Scan):
         with making("aligned volume"):
             files[f"aligned/{stem}.nii.gz"] = gzipped(scan.image)
+    if outputs.save_regions and isinstance(scan, Scan):
+        with making("regions"):
+            files |= region_files(scan, stem)
     if outputs.reports:
         saliency = None
         if isinstance(scan, Scan):
@@ -117,7 +122,7 @@ def with_files(
             with making("saliency map"):
                 saliency = outputs.saliency, model.saliency_map(scan, outputs.saliency)
         with making("report"):
-            files[entry.page] = scan_page(report, entry, saliency)
+            files[entry.page] = scan_page(report, entry, version, saliency)
     as_dicom = outputs.dicom and file.kind == "dicom"
     if outputs.pdf or as_dicom:
         # These two modules are slow to import.

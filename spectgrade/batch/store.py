@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import asdict, replace
+from typing import Any, Literal, NamedTuple
 
-from spectgrade.readers.laterality import Convention
-from spectgrade.readers.raw_scan import HeaderKeys, Identity, Technique
+from spectgrade.batch.examination import Examination, Place, Recipe, Seen, Stated
+from spectgrade.readers.raw_scan import HeaderKeys, Identity
 from spectgrade.reports.scan.worklist import listing
 from spectgrade.results.drift import Camera, Point, figures_of
 from spectgrade.results.result import Entry, grade_row, result_from_json, table_columns
@@ -16,10 +16,11 @@ from spectgrade.storage.database import Database, now
 from spectgrade.tables.writing import format_row
 
 _SELECT = """
-SELECT examinations.id, name, stem, state, entry, version,
-    (SELECT nudge FROM corrections WHERE examination = examinations.id ORDER BY id DESC)
+SELECT examinations.id, name, stem, state, entry, version, nudge, reader
 FROM examinations JOIN results
     ON results.id = (SELECT max(id) FROM results WHERE examination = examinations.id)
+LEFT JOIN corrections
+    ON corrections.id = (SELECT max(id) FROM corrections WHERE examination = examinations.id)
 WHERE position IS NOT NULL
 """
 _LAST_POSITION = "SELECT coalesce(max(position), 0) + 1 FROM examinations"
@@ -27,56 +28,14 @@ _LAST_POSITION = "SELECT coalesce(max(position), 0) + 1 FROM examinations"
 _MOST_ON_A_PAGE = 50
 
 
-@dataclass(frozen=True)
-class Stated:
-    """What the user has said about a scan, in a table, a path or an option."""
+class Listed(NamedTuple):
+    """An examination as the worklist has it, with the `number` and `image` of its version."""
 
-    age: float | None = None
-    site: str = ""
-    patient: str = ""
-    date: str = ""
-    convention: Convention | None = None
-    sex: str = ""
-    activity_mbq: float | None = None
-    delay_hours: float | None = None
-    drugs: str = ""
-
-    @property
-    def technique(self) -> Technique:
-        return Technique("", self.activity_mbq, self.delay_hours, None, self.drugs)
-
-
-@dataclass(frozen=True)
-class Seen:
-    """Fingerprints of an examination as it was last seen. Each is empty if it is unknown."""
-
-    place: str = ""
-    """Of its path, since that may hold a name."""
-    stamp: str = ""
-    """Of its files' sizes and times."""
-    digest: str = ""
-    """Of its files' content."""
-    pixels: str = ""
-    options: str = ""
-    """Of all else that shaped its result and files. Empty while those are to be made again."""
-    keys: HeaderKeys = field(default_factory=HeaderKeys)
-    n_files: int = 0
-
-
-@dataclass(frozen=True)
-class Examination:
-    name: str
-    """As in the column `scan`. It never changes."""
+    id: int
     stem: str
-    """What the names of its reports and other files start with."""
-    entry: Entry
-    """Its current result."""
-    version: Version
-    seen: Seen = field(default_factory=Seen)
-    stated: Stated = field(default_factory=Stated)
-    nudge: tuple[float, ...] = ()
-    id: int = 0
-    """0 until it is stored."""
+    number: int
+    image: str
+    row: dict[str, Any]
 
 
 class Store:
@@ -88,7 +47,7 @@ class Store:
         return not self.database.query("SELECT 1 FROM examinations LIMIT 1")
 
     def find(
-        self, by: Literal["place", "digest", "series", "name"], value: str
+        self, by: Literal["place", "digest", "series", "name", "stem"], value: str
     ) -> list[Examination]:
         key = os.fsencode(value) if by == "name" else value
         rows = self.database.query(f"{_SELECT} AND {by} = ? ORDER BY 1", key) if value else []
@@ -109,18 +68,20 @@ class Store:
     def save(self, new: Examination, earlier: Examination | None) -> Examination:
         """Store an examination. A result or a nudge that differs is added after the earlier."""
         entry, change = _without_identifiers(new.entry), self.database.change
-        state = json.dumps({"seen": asdict(new.seen), "stated": asdict(new.stated)})
+        state = {"seen": new.seen, "stated": new.stated, "recipe": new.recipe}
         with self.database.transaction():
             number = earlier.id if earlier else self._insert(new)
             change(
                 "UPDATE examinations SET place = ?, digest = ?, series = ?, patient = ?, state = ?"
                 " WHERE id = ?",
                 *(new.seen.place, new.seen.digest, new.seen.keys.series, entry.patient_page),
-                *(state, number),
+                *(json.dumps(state, default=vars), number),
             )
-            if new.nudge != (earlier.nudge if earlier else ()):
-                insert = "INSERT INTO corrections VALUES (NULL, ?, ?, ?)"
-                change(insert, number, now(), json.dumps(new.nudge))
+            if (new.nudge, new.moved_by) != (
+                (earlier.nudge, earlier.moved_by) if earlier else ((), "")
+            ):
+                insert = "INSERT INTO corrections VALUES (NULL, ?, ?, ?, ?)"
+                change(insert, number, now(), json.dumps(new.nudge), new.moved_by)
             if not earlier or (entry, new.version) != (earlier.entry, earlier.version):
                 self._add_result(number, entry, new.version, earlier)
         return replace(new, id=number)
@@ -147,8 +108,24 @@ class Store:
             " ORDER BY position"
         )
 
-    def statuses(self) -> dict[str, int]:
-        return dict(self.database.query("SELECT status, count(*) FROM overview GROUP BY status"))
+    def listed(self) -> list[Listed]:
+        query = (
+            "SELECT id, stem, number, image, listing FROM examinations"
+            " CROSS JOIN overview ON examination = id ORDER BY position"
+        )
+        return [Listed._make([*keys, json.loads(row)]) for *keys, row in self.database.query(query)]
+
+    def first(self) -> Examination | None:
+        return next(map(_examination, self.database.query(f"{_SELECT} LIMIT 1")), None)
+
+    def neighbours(self, examination: Examination) -> list[str]:
+        """Give the stems of the rows before and after, with "" at either end."""
+        query = (
+            "SELECT stem FROM examinations WHERE position {} "
+            "(SELECT position FROM examinations WHERE id = ?) ORDER BY position {} LIMIT 1"
+        )
+        ways = (query.format("<", "DESC"), query.format(">", "ASC"))
+        return ["".join(self.database.column(way, examination.id)) for way in ways]
 
     def cameras(self) -> list[Camera]:
         """List the cameras, by stepping through the index and not through every row."""
@@ -178,10 +155,14 @@ class Store:
     def owns(self, file: str) -> bool:
         return bool(self.database.query("SELECT 1 FROM files WHERE name = ?", file))
 
+    def own(self, files: Sequence[str]) -> None:
+        with self.database.transaction() as connection:
+            connection.executemany("INSERT OR IGNORE INTO files VALUES (?)", zip(files))
+
     def note_written(self, files: Sequence[str]) -> None:
         """Record that these files are the folder's own, and that no page is stale any more."""
         with self.database.transaction() as connection:
-            connection.executemany("INSERT OR IGNORE INTO files VALUES (?)", zip(files))
+            self.own(files)
             connection.execute("DELETE FROM stale_pages")
 
     def fact(self, name: str) -> Any:
@@ -217,8 +198,8 @@ class Store:
             *(number, now(), why, json.dumps(asdict(entry)), json.dumps(asdict(version))),
         )
         row = format_row(self.columns, grade_row(entry.result)).encode(errors="backslashreplace")
-        overview = (number, entry.result.status, row, listing(entry))
-        self.database.change("REPLACE INTO overview VALUES (?, ?, ?, ?)", *overview)
+        overview = (number, row, listing(entry, version), version.number, version.image)
+        self.database.change("REPLACE INTO overview VALUES (?, ?, ?, ?, ?)", *overview)
         self.database.change("DELETE FROM trends WHERE examination = ?", number)
         if figures := figures_of(entry.result):
             point = (entry.result.scan, entry.day, entry.result.identity.reconstruction, figures)
@@ -239,15 +220,18 @@ def _without_identifiers(entry: Entry) -> Entry:
 
 
 def _examination(row: Sequence[Any]) -> Examination:
-    number, name, stem, *documents, nudge = row
+    number, name, stem, *documents, nudge, moved_by = row
     state, entry, version = map(json.loads, documents)
+    recipe = state["recipe"]
     return Examination(
         os.fsdecode(name),
         stem,
         entry_from_json(entry),
-        Version(**version),
+        Version.from_json(version),
         Seen(**state["seen"] | {"keys": HeaderKeys(**state["seen"]["keys"])}),
         Stated(**state["stated"]),
         tuple(json.loads(nudge or "[]")),
+        moved_by or "",
+        recipe and Recipe(**recipe | {"folder": Place(**recipe["folder"])}),
         number,
     )

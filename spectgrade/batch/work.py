@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass
 from datetime import date, datetime
 from functools import cached_property
 
+from spectgrade.batch.examination import Examination, Seen
 from spectgrade.batch.jobs import Job
 from spectgrade.batch.scan_files import Finished, OutputOptions, with_files
-from spectgrade.batch.store import Examination, Seen
 from spectgrade.config import Preprocessing
 from spectgrade.flags import Code
 from spectgrade.measurement.pipeline import SECONDS_TO_LOAD, load
@@ -84,6 +84,7 @@ class ScanWork:
         said = [request.convention, request.age, astuple(request.alignment), request.site]
         if request.sex or request.technique != Technique():  # Else as release 0.2.0 had it.
             said += [request.sex, astuple(request.technique)]
+        said += [request.moved_by] if request.moved_by else []
         return fingerprint([said, job.patient, job.date, self.outputs.described])
 
     def on_one(self, job: Job) -> Finished:
@@ -109,7 +110,14 @@ class ScanWork:
         seen = Seen(job.place, job.stamp, *content, self.options(job), keys, len(job.file.files))
         version = self._version(job, scan, entry)
         examination = Examination(
-            job.file.name, job.stem, entry, version, seen, job.stated, job.alignment.nudge
+            job.file.name,
+            job.stem,
+            entry,
+            version,
+            seen,
+            job.stated,
+            job.alignment.nudge,
+            job.moved_by,
         )
         if not self.outputs.folders:
             return Finished(examination)
@@ -123,6 +131,7 @@ class ScanWork:
             version.statement,
             made,
             self.outputs.colour_map,
+            version.conclusion,
         )
         return with_files(examination, report, job.file, self.outputs, self.model)
 
@@ -144,7 +153,9 @@ class ScanWork:
             "names": self.outputs.show_names,
         }
         earlier = (job.earlier.version, job.earlier.entry.result) if job.earlier else None
-        return next_version(earlier, entry.result, basis, [self.grader, keys.series, keys.volume])
+        source = [self.grader, keys.series, keys.volume]
+        version = next_version(earlier, entry.result, basis, source, job.moved_by)
+        return version.concluded(job.conclusion) if job.conclusion else version
 
 
 def _is_of_another_header(scan: Scan, file: ScanFile) -> bool:

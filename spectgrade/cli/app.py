@@ -104,12 +104,13 @@ def train(
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     labels: options.Labels = None,
     config: Annotated[
-        str,
+        list[str],
         Option(
             metavar="FILE_OR_PRESET",
-            help="A TOML file, or default, quick, whole-brain, paper, paper-nominal.",
+            help="A TOML file, or default, quick, whole-brain, paper, paper-nominal. If it is "
+            "repeated, later ones go on top.",
         ),
-    ] = "default",
+    ] = ["default"],  # noqa: B006
     settings: options.Settings = None,
     scale: options.Scale = None,
     convention: options.Convention = None,
@@ -224,6 +225,7 @@ def grade(
     raise typer.Exit(SOME_REFUSED if any(row.status == "refused" for row in results) else 0)
 
 
+app.command()(serving.view)
 app.command(cls=serving.WithSeveralTitles)(serving.serve)
 
 
@@ -231,7 +233,9 @@ app.command(cls=serving.WithSeveralTitles)(serving.serve)
 def evaluate(
     grades: Annotated[
         list[Path],
-        Argument(metavar="GRADES_CSV...", help="Columns scan and grade; for ROC, p_0, p_1, ..."),
+        Argument(
+            metavar="[NAME=]GRADES_CSV...", help="Columns scan and grade; for ROC, p_0, p_1, ..."
+        ),
     ],
     labels: Annotated[Path, Option(metavar="FILE", help="The label table.")],
     out: options.Out,
@@ -295,9 +299,10 @@ def compare(
     out: options.Out,
     labels: options.Labels = None,
     config: Annotated[
-        str | None,
+        list[str] | None,
         Option(
-            metavar="FILE_OR_PRESET", help="A TOML file, or quick, classical, links, published."
+            metavar="FILE_OR_PRESET",
+            help="A TOML file, or quick, classical, links, published. May be repeated.",
         ),
     ] = None,
     settings: options.Settings = None,

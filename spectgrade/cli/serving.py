@@ -1,4 +1,4 @@
-"""The command `serve`, which runs until it is told to stop."""
+"""The commands `serve` and `view`, which run until they are told to stop."""
 
 import logging
 import signal
@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Argument, Context, Option, echo
 from typer.core import TyperCommand
 
 import spectgrade
@@ -57,9 +57,30 @@ def serve(
     ] = None,
 ) -> None:
     """Run a DICOM node that grades what it is sent, and sends the results on."""
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = _stopped_by_signals()
     logging.getLogger("spectgrade").setLevel(logging.INFO)
     with working():
         spectgrade.serve(**context.params, stop=stop)
+
+
+def view(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The --out of grade, measure or serve.")],
+    port: Annotated[int, Option(metavar="P", help="The port.", show_default="any free one")] = 0,
+    browser: Annotated[bool, Option(help="Open the link in the default browser.")] = True,
+) -> None:
+    """Read, correct and conclude in the browser, with everything saved in the folder."""
+
+    def announce(link: str) -> None:
+        echo("Open this link, and keep it to yourself. Ctrl-C stops the server.", err=True)
+        echo(link)
+
+    stop = _stopped_by_signals()
+    with working():
+        spectgrade.view(folder, port=port, browser=browser, on_ready=announce, stop=stop)
+
+
+def _stopped_by_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

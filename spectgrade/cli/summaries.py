@@ -1,5 +1,6 @@
 """What each command prints when it is done."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ _STATUS_STYLES = {"error": "red", "refused": "red", "warning": "yellow", "skippe
 
 def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
     echo(f"Scored {wording.what_was_scored(metrics)}. In brackets: 95% intervals.")
+    if not metrics["out_of_fold"] and (unknown := wording.unknown_patients(metrics)):
+        echo(unknown)
     intervals = metrics["intervals"]
     echo(f"{wording.abnormal_heading(metrics)}:")
     for key, (name, _) in wording.ABNORMAL.items():
@@ -84,6 +87,7 @@ def show_results(results: Sequence["ScanResult"], folder: Path, *, reports: bool
     echo(f"{table.capitalize()}: {folder / f'{table}.csv'}")
     if reports:
         echo(f"Worklist: {folder / 'index.html'}")
+        echo(f"To read them: spectgrade view {shlex.quote(str(folder))}")
 
 
 def show_adaptation(summary: Mapping[str, Any], folder: Path) -> None:

@@ -8,7 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from spectgrade.cohort.label import DETAILS, SCAN_HEADINGS, TECHNIQUE, Label, ungraded_label_of
+from spectgrade.cohort.label import (
+    DETAILS,
+    SCAN_HEADINGS,
+    TECHNIQUE,
+    Label,
+    about_rounded_ids,
+    ungraded_label_of,
+)
 from spectgrade.cohort.label_tables import bids_tables, find_table, read_bids_labels, tables_beside
 from spectgrade.cohort.matching import Closeness, Match, ScanIndex, match_rows
 from spectgrade.errors import SpectgradeError
@@ -89,7 +96,10 @@ def _rows(table: Path) -> list[Label]:
         name: DETAILS[name] for name in ("age", "site", "patient", "date", "session", "sex")
     } | TECHNIQUE
     required = {"scan": SCAN_HEADINGS, "age": tuple(chain(*columns.values()))}
-    return [ungraded_label_of(row, table.name) for row in read_table(table, required, columns)]
+    rows = [ungraded_label_of(row, table.name) for row in read_table(table, required, columns)]
+    if rounded := about_rounded_ids(rows):
+        log.warning("%s", rounded)
+    return rows
 
 
 def _by_scan(values: Sequence[_Value | None], matches: Sequence[Match]) -> dict[str, _Value]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from spectgrade.cohort.findings import Finding, synthetic_scan
-from spectgrade.cohort.label import Label, with_row_votes
+from spectgrade.cohort.label import Label, about_rounded_ids, with_row_votes
 from spectgrade.cohort.matching import Closeness, ScanIndex, match_rows, scan_dates, session_key
 from spectgrade.cohort.patients import with_patients
 from spectgrade.errors import first_few
@@ -34,13 +34,25 @@ def join_labels(
     claims: dict[str, list[tuple[Closeness, Label]]] = defaultdict(list)
     row_folders = {}
     findings, disputed = [], set()
+    blank = {
+        (one.scan, one.reader) for one in labels if one.needs_scan and not (one.text or one.session)
+    }
     for label, match in zip(labels, match_rows(labels, index), strict=True):
         if not (match.scans or label.needs_scan):
             continue
         # A row about one visit must not label the scans of the patient's other visits.
         unplaced_visit = label.session and match.fit == Closeness.CONTAINER
         days = len(scan_dates(match.scans, identities)) if unplaced_visit else 0
-        if match.ambiguous or days > visit_rows[label.scan]:
+        # Nor must it take the place of another row's blank, where no column names the visits.
+        has_blank_twin = label.text and not label.session and (label.scan, label.reader) in blank
+        if has_blank_twin and match.fit == Closeness.CONTAINER and len(match.scans) > 1:
+            reason = (
+                f"{label.place} fits several scans ({first_few(match.scans, 3)}), and so does a row "
+                "with no grade. Head the visits' column 'visit', or give each scan's path."
+            )
+            findings.append(Finding(label.scan, "error", reason))
+            disputed.update(match.scans)
+        elif match.ambiguous or days > visit_rows[label.scan]:
             reason = (
                 f"{label.place} fits several scans ({first_few(match.scans, 3)}). "
                 "Give the path with its folder and extension."
@@ -88,6 +100,8 @@ def join_labels(
     ]
     if any(label.reader for label in labels):  # A missing scan counts once, not once a reader.
         findings = list(dict.fromkeys(findings))
+    if rounded := about_rounded_ids(labels):
+        findings.append(Finding("", "warning", rounded))
     return with_patients(joined, row_folders, identities, scale), findings
 
 

@@ -1,11 +1,12 @@
 """What a table says about one scan: its headings, its row, and several readers' votes."""
 
+import logging
 import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from statistics import median_high, median_low
 from typing import Any
 
@@ -17,8 +18,10 @@ from spectgrade.readers.raw_scan import Technique
 from spectgrade.scale import Scale
 from spectgrade.tables.columns import Record
 
+log = logging.getLogger(__name__)
+
 _PATIENT = ("patient", "patient_id", "participant_id", "participant", "subject", "subject_id")
-_PATIENT_NUMBER = ("patno", "patient_no", "patient_number", "subject_no", "pid")
+_PATIENT_NUMBER = ("patno", "patient_no", "patient_number", "subject_no", "pid", "record_id")
 
 PATIENT_HEADINGS = (*_PATIENT, *_PATIENT_NUMBER)
 SCAN_HEADINGS = (
@@ -27,10 +30,13 @@ SCAN_HEADINGS = (
 )
 GRADE_HEADINGS = (
     *("target", "grade", "label", "class", "rating", "visual_grade", "score"),
-    "datscan_visintrp",
+    *("datscan_visintrp", "consensus", "consensus_grade", "final_grade"),
 )
 AGE_HEADINGS = ("age", "age_at_scan", "age_years", "age_at_visit")
-SESSION_HEADINGS = ("session_id", "session", "event_id", "visit_id", "visit", "timepoint")
+SESSION_HEADINGS = (
+    *("session_id", "session", "event_id", "visit_id", "visit", "timepoint"),
+    *("redcap_event_name", "event_name", "event", "visit_name", "visit_code"),
+)
 DETAILS = {
     "patient": PATIENT_HEADINGS,
     "session": SESSION_HEADINGS,
@@ -40,6 +46,7 @@ DETAILS = {
     "sex": ("sex", "gender"),
     "reader": ("reader", "rater", "observer", "reader_id", "rater_id", "reader_name", "rater_name"),
     "origin": ("origin",),
+    "read_at": ("read_at",),
 }
 TECHNIQUE = {
     "dose": ("dose", "dose_mbq", "activity", "activity_mbq", "injected_dose", "injected_activity"),
@@ -57,10 +64,17 @@ _MBQ_PER_UNIT = {"": 1, "mbq": 1, "mci": 37}
 _HOURS_PER_UNIT = {"": 1, "h": 1, "hr": 1, "hrs": 1, "hours": 1, "min": 1 / 60, "minutes": 1 / 60}
 
 _UNNAMED = "unnamed"
+CONSENSUS = "consensus"
+"""As a reader's name or a heading, it gives the label, and is no vote."""
 # Headings arrive in lower case, with only their letters and digits.
 _COLUMN = re.compile(r"(?:grade)?(reader|rater|observer)(?!s$|id$|name$)(.+?)(?:grade|score)?")
 _NUMBER_OR_LETTER = re.compile(r"\d+|[a-z]")
-_NO_READINGS = re.compile("conf|certain|count|agree|note|comment|time|date|years|exper|quality")
+_NO_READINGS = re.compile(
+    r"(conf(idence)?|certain(ty)?|count|agree(ment)?|notes?|comments?|time|date|years|quality)$"
+    "|confidence|certainty|experience"
+)
+# A spreadsheet shows a long number like this, and saves no more digits than it shows.
+_ROUNDED_NUMBER = re.compile(r"(?i)\d([.,]\d+)?e\+\d\d")
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,8 @@ class Label:
     place: str
     """Where the user can find it, for messages."""
     patient: str = ""
+    rounded_id: str = ""
+    """What stood for the patient, if a spreadsheet has rounded it. Several may then share it."""
     site: str = ""
     origin: str = ""
     age: float | None = None
@@ -87,6 +103,9 @@ class Label:
     sex: str = ""
     reader: str = ""
     """Whose row this is, in a table with a row per reading."""
+    read_at: str = ""
+    """In UTC, so that a reader's later rows sort last. Empty if no time is stated."""
+    blinded: bool | None = None
     votes: tuple[tuple[str, int], ...] = ()
     """Each named reader's rank."""
     needs_scan: bool = True
@@ -130,18 +149,22 @@ def label_of(record: Record, table_name: str, scale: Scale) -> Label:
         rank=rank,
         origin=record.get("origin").casefold(),
         reader=" ".join(record.get("reader").split()),
+        read_at=_time(record.get("read_at")),
+        blinded={"true": True, "false": False}.get(record.get("blinded").casefold()),
     )
 
 
 def ungraded_label_of(record: Record, table_name: str) -> Label:
     """Read all that a row says but the grade and the origin."""
-    scan = record.cells.get("scan", "")
+    scan, patient = record.cells.get("scan", ""), record.get("patient")
+    is_rounded = _ROUNDED_NUMBER.fullmatch(patient)
     return Label(
         scan=scan,
         text="",
         rank=None,
         place=f"{table_name}, row {record.row}",
-        patient=record.get("patient"),
+        patient="" if is_rounded else patient,
+        rounded_id=patient if is_rounded else "",
         site=record.get("site"),
         age=_age(record.get("age")),
         named_by_id=record.cells.get("id") == scan,
@@ -154,6 +177,16 @@ def ungraded_label_of(record: Record, table_name: str) -> Label:
             delay_hours=_amount(record.get("delay"), _HOURS_PER_UNIT),
             drugs=record.get("drugs"),
         ),
+    )
+
+
+def about_rounded_ids(labels: Sequence[Label]) -> str:
+    if not (rounded := [label for label in labels if label.rounded_id]):
+        return ""
+    return (
+        f"A spreadsheet has rounded {len(rounded)} patient IDs, such as {rounded[0].rounded_id} "
+        f"({rounded[0].place}), so they are not used. Format that column as text, and fill it in "
+        "again from its source."
     )
 
 
@@ -180,6 +213,13 @@ def _date(written: str) -> str:
         return ""
 
 
+def _time(written: str) -> str:
+    try:
+        return datetime.fromisoformat(written).astimezone(UTC).isoformat(timespec="milliseconds")
+    except (ValueError, OverflowError):
+        return ""
+
+
 def _age(written: str) -> float | None:
     # BIDS caps ages at 89+, to protect the few who are older.
     bare = re.sub(r"(?i)^[>≥]=?|\+? *(y|yrs?|years?)?$", "", unicodedata.normalize("NFKC", written))
@@ -188,17 +228,20 @@ def _age(written: str) -> float | None:
 
 
 def reader_columns(records: Sequence[Record], scale: Scale) -> dict[str, str]:
-    """Map readers' columns to their names. `reader_smith` must hold nothing but grades."""
+    """Map readers' columns to their names. Of `reader_smith`, most cells must be grades."""
     columns = {}
     for key in records[0].cells if records else ():
-        if not (parts := _COLUMN.fullmatch(key)) or _NO_READINGS.search(key):
+        if not (parts := _COLUMN.fullmatch(key)):
             continue
         if _NUMBER_OR_LETTER.fullmatch(parts[2]):
             columns[key] = f"{parts[1]} {parts[2].upper()}"
             continue
-        cells = set(filter(None, (record.get(key) for record in records)))
-        if cells and all(scale.rank_of_label(cell) is not None for cell in cells):
+        cells = list(filter(None, (record.get(key) for record in records)))
+        grades = sum(scale.rank_of_label(cell) is not None for cell in cells)
+        if cells and 2 * grades >= len(cells) and not _NO_READINGS.search(key):
             columns[key] = f"{parts[1]} {parts[2].capitalize()}"
+        elif cells:
+            log.warning("The column '%s %s' is not taken for a reader's grades.", *parts.groups())
     return columns
 
 
@@ -209,8 +252,13 @@ def with_column_votes(label: Label, record: Record, columns: dict[str, str], sca
         rank = scale.rank_of_label(record.cells[key])
         if rank is not None:
             votes.append((reader, rank))
-        elif record.get(key) and "grade" not in record.cells:
-            return replace(label, text=record.get(key), rank=None)
+        elif record.get(key) and not label.text:
+            place = f"{label.place}, {reader}"
+            return replace(label, text=record.get(key), rank=None, place=place)
+        elif record.get(key):
+            log.warning(
+                "%s, %s: '%s' is no grade, and is left out.", label.place, reader, record.get(key)
+            )
     label = replace(label, votes=tuple(votes))
     return label if label.text or not votes else _with_median(label, scale)
 
@@ -223,11 +271,15 @@ def with_row_votes(label: Label, rows: Sequence[Label], scale: Scale) -> Label:
     if unusable := [row for row in graded if row.rank is None]:
         return unusable[0]
     votes = {row.reader or _UNNAMED: row.rank or 0 for row in graded}
+    agreed = [votes.pop(reader) for reader in list(votes) if reader.casefold() == CONSENSUS]
     details: dict[str, Any] = {
         name: next(filter(None, (getattr(row, name) for row in rows)), getattr(label, name))
         for name in ("age", "site", "sex")
     }
-    return _with_median(replace(label, votes=tuple(votes.items()), **details), scale)
+    label = replace(label, votes=tuple(votes.items()), **details)
+    if agreed:
+        return replace(label, rank=agreed[0], text=scale.names[agreed[0]])
+    return _with_median(label, scale)
 
 
 def _with_median(label: Label, scale: Scale) -> Label:

@@ -1,5 +1,6 @@
 """A data set's labels: from a table, from BIDS's tables, or from one subfolder per grade."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,9 +19,12 @@ from spectgrade.cohort.label import (
     with_column_votes,
 )
 from spectgrade.cohort.matching import session_key
+from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
 from spectgrade.tables.columns import MissingColumnsError, Record, Table, read_table
+
+log = logging.getLogger(__name__)
 
 _REQUIRED = {"scan": SCAN_HEADINGS, "grade": GRADE_HEADINGS}
 _TABLE_NAMES = ("labels.csv", "labels.tsv", "labels.xlsx")
@@ -55,9 +59,10 @@ def read_labels(table: Table, scale: Scale) -> list[Label]:
     bids = tables_beside(table) if isinstance(table, Path) else []
     labels = read_bids_labels(bids, scale)
     if not any(label.needs_scan for label in labels):
-        labels = _labels_in(table, scale)
+        labels = _without_replaced(read_rows(table, scale))
     if not labels:
         raise SpectgradeError(f"{table} has headings but no rows. Add a row for each scan.")
+    _warn_of_counting_from_one(table, labels, scale)
     sites = {site_key(label.site): label.site for label in reversed(labels)}
     readers = {label.reader.casefold(): label.reader for label in reversed(labels)}
     return [
@@ -66,27 +71,60 @@ def read_labels(table: Table, scale: Scale) -> list[Label]:
     ]
 
 
-def _labels_in(table: Table, scale: Scale) -> list[Label]:
+def _warn_of_counting_from_one(table: Table, labels: list[Label], scale: Scale) -> None:
+    numbers = {parse_number(label.text) for label in labels if label.text}
+    is_numbered = any(name.isdigit() for name in scale.names)
+    if not is_numbered and len(numbers) > 1 and all(number >= 1 for number in numbers):
+        log.warning(
+            "%s: no label is 0, which is '%s'. If yours count from 1, list them with --scale, such "
+            "as --scale %s.",
+            *(table, scale.names[0], ",".join(f"{number:g}" for number in sorted(numbers))),
+        )
+
+
+def _without_replaced(labels: list[Label]) -> list[Label]:
+    """Keep a reader's last reading of each scan, where the rows say when they were made."""
+    last: dict[tuple[str, str, str], Label] = {}
+    unblinded = set()
+    for label in sorted(labels, key=lambda label: label.read_at):
+        if label.read_at and label.reader:
+            key = (label.scan, label.session, label.reader.casefold())
+            if key in last and last[key].blinded and last[key].rank != label.rank:
+                unblinded.add(label.scan)
+            last[key] = label
+    if unblinded:
+        log.warning(
+            "The grades of %d scans were changed after the answer was shown, and the later ones "
+            "count. To judge that model fairly, keep only the rows whose 'blinded' is true.",
+            len(unblinded),
+        )
+
+    def is_replaced(label: Label) -> bool:
+        return last.get((label.scan, label.session, label.reader.casefold()), label) is not label
+
+    return [label for label in labels if not is_replaced(label)]
+
+
+def read_rows(table: Table, scale: Scale) -> list[Label]:
+    """Read every row of one table as it stands."""
     try:
         records = read_table(table, _REQUIRED, DETAILS)
     except MissingColumnsError:
-        records = _records_with_only_readers(table, scale)
-        if not records:
+        records = _records_with_only_readers(table)
+        if not (columns := reader_columns(records, scale)):
             raise
-    columns = reader_columns(records, scale)
+    else:
+        columns = reader_columns(records, scale)
     return [
         with_column_votes(label_of(row, table.name, scale), row, columns, scale) for row in records
     ]
 
 
-def _records_with_only_readers(table: Table, scale: Scale) -> list[Record]:
+def _records_with_only_readers(table: Table) -> list[Record]:
     try:
-        records = read_table(
-            table, {"scan": SCAN_HEADINGS, "first reader": READER_COLUMNS}, DETAILS
-        )
+        return read_table(table, {"scan": SCAN_HEADINGS, "first reader": READER_COLUMNS}, DETAILS)
     except MissingColumnsError:
         return []
-    return records if reader_columns(records, scale) else []
 
 
 def labels_from_folders(data: Path, scans: Sequence[str], scale: Scale) -> list[Label]:

@@ -16,7 +16,7 @@ _Parts = tuple[str, ...]
 
 _EXTENSION = re.compile(r"(\.(nii|hdr|img|dcm|ima))?(\.gz)?(?=#|$)")
 # PPMI's files are named like PPMI_3001_NM_Reconstructed_DaTSCAN_..._S1234_I5678.
-_PPMI_NAME = re.compile(r"ppmi_(\d+)_.*")
+PPMI_NAME = re.compile(r"ppmi_(\d+)_.*")
 _IMAGE_ID = re.compile(r".*_(i\d+)")
 
 _BIDS_SESSION = re.compile(r"(?<![^/_])ses-([^/_.#]+)")
@@ -146,7 +146,7 @@ def _containers(parts: _Parts) -> list[_Parts]:
         containers.append((*folders, name.rpartition("#")[0]))
     if name.startswith("sub-") and (participant := name.partition("_")[0]) not in folders:
         containers.append((*folders, participant))
-    for pattern in (_PPMI_NAME, _IMAGE_ID):
+    for pattern in (PPMI_NAME, _IMAGE_ID):
         if (named := pattern.fullmatch(name)) and named[1] not in folders:
             containers.append((*folders, named[1]))
     return containers
@@ -162,7 +162,8 @@ _NO_MATCH = Match([], Closeness.NONE)
 
 def session_key(session: str) -> str:
     """Reduce a session's name, so that `ses-01`, `Visit 1` and `1.0` are equal."""
-    bare = re.sub(r"^(session|ses|visit)(?![a-z])|[.,]0+$|[^\w+]|_", "", session.casefold())
+    plain = re.sub(r"_arm_\d+$|[.,]0+$", "", session.casefold())  # REDCap adds the arm.
+    bare = re.sub(r"^(session|ses|visit)(?![a-z])|[^\w+]|_", "", plain)
     return re.sub(r"^0+(?=\d)", "", bare)
 
 

@@ -10,6 +10,7 @@ import scipy
 from spectgrade.cohort.findings import Finding
 from spectgrade.cohort.label import Label, site_key
 from spectgrade.cohort.label_tables import rank_of_folder
+from spectgrade.cohort.matching import PPMI_NAME, name_parts
 from spectgrade.readers.raw_scan import Identity
 from spectgrade.scale import Scale
 from spectgrade.storage.files import fingerprint
@@ -77,12 +78,14 @@ def with_patients(
 
 
 def unidentified_patients(labels: Sequence[Label]) -> list[Finding]:
-    if len(labels) < 2 or any(label.patient_known for label in labels):
+    unknown = sum(not label.patient_known for label in labels)
+    if len(labels) < 2 or not unknown:
         return []
+    which = f"{unknown} of {len(labels)} scans have no known patient"
     reason = (
-        "Nothing identifies the patients, so each scan counts as a different person's. If anyone "
-        "has several scans, they can fall into different folds and flatter the evaluation. "
-        "Add a patient column."
+        f"{'Nothing identifies the patients' if unknown == len(labels) else which}, so each such "
+        "scan counts as a different person's. If anyone has several scans, they can fall into "
+        "different folds and flatter the evaluation. Give every scan a cell in a patient column."
     )
     return [Finding("", "warning", reason)]
 
@@ -116,7 +119,8 @@ def _values_by_group(groups: Mapping[str, str], values: Mapping[str, str]) -> di
 
 
 def patient_in_path(scan: str) -> str:
-    return next(iter(_BIDS_PARTICIPANT.findall(scan)), "")
+    in_ppmi = [named[1] for named in map(PPMI_NAME.fullmatch, name_parts(scan)) if named]
+    return next(iter(_BIDS_PARTICIPANT.findall(scan) + in_ppmi), "")
 
 
 def patient_code(identity: Identity) -> str:

@@ -21,9 +21,8 @@ from spectgrade.classical.kernel_methods import (
     OrdinalSVR,
 )
 from spectgrade.config import Config, Section
-from spectgrade.config_files import load_config, read_toml, validate
+from spectgrade.config_files import Configs, as_list, layered, load_config, read_toml, validate
 from spectgrade.errors import SpectgradeError, did_you_mean
-from spectgrade.storage.files import StrPath
 
 Grid = dict[str, list[Any]]
 
@@ -75,9 +74,12 @@ class Plan:
     methods: dict[str, Method]
 
 
-def load_plan(source: StrPath, settings: Mapping[str, Any]) -> Plan:
+def load_plan(source: Configs, settings: Mapping[str, Any]) -> Plan:
     """Read a plan. `settings` named "comparison.*" change its design, and others its networks."""
-    path, tables = read_toml(source, "compare")
+    tables: dict[str, Any] = {}
+    for one in as_list(source):
+        path, layer = read_toml(one, "compare")
+        tables = layered(tables, layer)
     for key in tables:
         if key not in _SECTIONS:
             raise SpectgradeError(f"{path}: unknown key '{key}'. {did_you_mean(key, _SECTIONS)}")

@@ -4,7 +4,7 @@ Release 0.1.0 recorded neither the files that it wrote nor a ledger: its results
 or in a journal if the run was cut short. Release 0.2.0's ledger has no flags, and names no method.
 
 Release 0.1.0 also kept readings in the browser, under keys that its worklist's pictures gave. A new
-worklist carries those keys, and worklist_takeover.js takes the readings over by them.
+worklist carries those keys, and held_readings.js finds the readings by them.
 """
 
 import csv
@@ -172,7 +172,7 @@ def earlier_keys(
 ) -> dict[str, Any]:
     """Give a worklist's row its earlier key. Without a digest, that stays its only key."""
     key = fingerprint([scan, thumbnail or fingerprint(sbr)])
-    return {"pictureKey": key, "hasOldPage": not digest} | ({} if digest else {"key": key})
+    return {"pictureKey": key} | ({} if digest else {"key": key})
 
 
 def earlier_batch(page: Path, rows: list[dict[str, Any]], scale: Sequence[str]) -> Any:
@@ -193,3 +193,9 @@ def read_worklist_data(page: Path) -> dict[str, Any]:
         return json.loads(found[1]) if found else {}
     except (OSError, ValueError):
         return {}
+
+
+def pictures_in(page: str) -> str:
+    """Cut the pictures out of a scan's page of release 0.2.0, without the saliency map."""
+    found = re.search(r'(?s)<svg width="0" height="0".*?(?=<script>)', page)
+    return re.sub(r'(?m)^.*class="[^"]*\banswer\b.*$', "", found[0]) if found else ""

@@ -20,7 +20,11 @@ _FORMAT_1_PRESETS: dict[tuple[str, str], dict[float, float]] = {
 _KEYS_OF_FORMAT_3: dict[str, Any] = {"ratios": True, "augmentation": {"bend_mm"}}
 _KEYS_OF_FORMAT_2 = {"preprocessing": {"reference", "regions"}, "grading": {"sensitivity"}}
 # Today's defaults, and what both earlier releases had.
-_EARLIER_DEFAULTS: dict[tuple[str, str], tuple[Any, Any]] = {}
+_EARLIER_DEFAULTS: dict[tuple[str, str], tuple[Any, Any]] = {
+    ("rebalancing", "method"): ("progression", "ogo-sp"),
+    ("grading", "review_normal_above"): (0.11, 0.09),
+    ("grading", "review_abnormal_below"): (0.65, 0.7),
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,6 @@ class EarlierRun:
             return config
         settings = config.model_dump()
         settings["ratios"]["weight"] = 0.0
-        settings["augmentation"]["bend_mm"] = 0.0
         method = (Preprocessing().regions, _METHOD_OF_RELEASE[self.release])
         for (section, key), (today, then) in (
             _EARLIER_DEFAULTS | {("preprocessing", "regions"): method}

@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from spectgrade.cohort.label import Label
-from spectgrade.evaluation.bootstrap import Cases, limits, times_drawn
+from spectgrade.evaluation.bootstrap import Cases, confusions_drawn, limits, times_drawn
 from spectgrade.evaluation.scores import score_briefly
 from spectgrade.ordinal.metrics import confusion_matrix, quadratic_kappa
 
@@ -31,13 +31,9 @@ def against_each_reader(
     for name, grades in readers.items():
         own = replace(cases, true=grades).take(grades >= 0)
         results[name] = score_briefly(own, rng)
-        tables = [
-            confusion_matrix(own.true, own.predicted, len(own.scale), times)
-            for times in times_drawn(own, rng)
-        ]
         kappa = quadratic_kappa(confusion_matrix(own.true, own.predicted, len(own.scale)))
         results[name]["kappa_quadratic"] = float(kappa)
-        span = limits(quadratic_kappa(np.array(tables)))
+        span = limits(quadratic_kappa(confusions_drawn(own, rng)))
         results[name]["intervals"]["kappa_quadratic"] = span if np.isfinite(span).all() else None
     return results
 
@@ -54,22 +50,21 @@ def agreement(
         rows = np.flatnonzero((one >= 0) & (other >= 0))
         if len(rows) >= _LEAST_SHARED_SCANS:
             pairs = ((one, cases.predicted), (other, cases.predicted), (one, other))
-            comparisons.append([(rows, a[rows] * n_grades + b[rows]) for a, b in pairs])
+            comparisons.append([(rows, a[rows], b[rows]) for a, b in pairs])
             sizes.append(len(rows))
     if not sizes:
         return None
 
-    def tables(times: np.ndarray) -> list[list[np.ndarray]]:
-        return [
-            [np.bincount(cells, times[rows], n_grades**2) for rows, cells in three]
+    def kappas_of(times: np.ndarray) -> np.ndarray:
+        tables = [
+            [confusion_matrix(a, b, n_grades, times[:, rows]) for rows, a, b in three]
             for three in comparisons
         ]
+        return np.moveaxis(quadratic_kappa(np.array(tables)), -1, 0)
 
     # Not within grades: those come from the readers, whose own variation is in question.
-    draws = [np.ones(len(cases.true)), *times_drawn(cases, rng, stratified=False)]
-    kappas = quadratic_kappa(
-        np.reshape(list(map(tables, draws)), (len(draws), -1, 3, n_grades, n_grades))
-    )
+    draws = chain([np.ones((1, len(cases.true)))], times_drawn(cases, rng, stratified=False))
+    kappas = np.concatenate(list(map(kappas_of, draws)))
     weights = np.where(np.isfinite(kappas).all(axis=2), sizes, 0)[..., None]
     with warnings.catch_warnings(
         action="ignore", category=RuntimeWarning

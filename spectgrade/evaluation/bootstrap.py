@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +12,11 @@ from numpy.typing import ArrayLike
 from spectgrade.cohort.cohort import patient_numbers
 from spectgrade.cohort.label import Label
 from spectgrade.evaluation.predictions import Prediction
+from spectgrade.ordinal.metrics import confusion_matrix
 from spectgrade.scale import Scale
 
 REPLICATES = 1000
+_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -64,27 +68,39 @@ class Cases:
 def times_drawn(
     cases: Cases, rng: np.random.Generator, *, stratified: bool = True
 ) -> Iterator[np.ndarray]:
-    """Count how often each replicate draws each scan. Whole patients are drawn.
+    """Count how often each replicate draws each scan, in blocks with a row per replicate.
 
-    One patient's scans are not independent. Patients are drawn within their highest grade, so
-    that no replicate loses a rare grade.
+    Whole patients are drawn, since their scans are not independent. They are drawn within their
+    highest grade, so that no replicate loses a rare grade.
     """
     highest = np.zeros(cases.patients.max() + 1, int)
     if stratified:
         np.maximum.at(highest, cases.patients, cases.true)
     patients = np.unique(cases.patients)
     strata = [patients[highest[patients] == grade] for grade in np.unique(highest[patients])]
-    for _ in range(REPLICATES):
-        drawn = np.concatenate([own[rng.integers(len(own), size=len(own))] for own in strata])
-        yield np.bincount(drawn, minlength=len(highest))[cases.patients]
+    for start in range(0, REPLICATES, _AT_ONCE):
+        times = np.zeros((min(_AT_ONCE, REPLICATES - start), len(highest)))
+        for own in strata:
+            drawn = rng.integers(len(own), size=(len(times), len(own)))
+            drawn += len(own) * np.arange(len(times))[:, None]
+            times[:, own] = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        yield times[:, cases.patients]
 
 
 def replicates(cases: Cases, rng: np.random.Generator) -> Iterator[Cases]:
-    for times in times_drawn(cases, rng):
-        yield cases.take(np.repeat(np.arange(len(times)), times))
+    for times in chain.from_iterable(times_drawn(cases, rng)):
+        yield cases.take(np.repeat(np.arange(len(times)), times.astype(int)))
+
+
+def confusions_drawn(cases: Cases, rng: np.random.Generator) -> np.ndarray:
+    """Give each replicate's confusion matrix."""
+    count = partial(confusion_matrix, cases.true, cases.predicted, len(cases.scale))
+    return np.concatenate(list(map(count, times_drawn(cases, rng))))
 
 
 def limits(values: ArrayLike) -> np.ndarray:
     """Take the 2.5th and 97.5th percentiles over the first axis, and make them the last."""
+    values = np.asarray(values, float)
+    percentile = np.nanpercentile if np.isnan(values).any() else np.percentile  # Far faster.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All NaN is fine.
-        return np.moveaxis(np.nanpercentile(np.asarray(values, float), [2.5, 97.5], axis=0), 0, -1)
+        return np.moveaxis(percentile(values, [2.5, 97.5], axis=0), 0, -1)

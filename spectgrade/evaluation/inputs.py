@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,9 +19,10 @@ from spectgrade.config import Preprocessing
 from spectgrade.errors import SpectgradeError, first_few
 from spectgrade.evaluation.predictions import Prediction, read_predictions, read_scores
 from spectgrade.evaluation.summary import Evaluation
-from spectgrade.measurement.pipeline import load, uptake_at
+from spectgrade.measurement.pipeline import load, restore_uptake
 from spectgrade.measurement.scan import Request, Scan
 from spectgrade.ordinal.metrics import cost_matrix
+from spectgrade.readers.laterality import Convention
 from spectgrade.readers.sources import as_source
 from spectgrade.results.result import ScanResult, grade_columns, grade_count, grade_row
 from spectgrade.scale import Scale
@@ -36,6 +37,9 @@ if TYPE_CHECKING:
 _Grader: TypeAlias = "StrPath | Iterable[ScanResult] | pd.DataFrame"
 Grades: TypeAlias = "_Grader | Sequence[_Grader] | Mapping[str, _Grader]"
 Labels: TypeAlias = "StrPath | Mapping[Any, Any] | pd.DataFrame | pd.Series[Any]"
+
+_CLEAR_DIFFERENCE = 0.05
+"""Between the putamina's ratios, beyond what another measurement method could turn round."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +84,14 @@ class ScoringInputs:
         joined, findings = join_labels(list(first), known, self.scale)
         stop_on_errors(findings)
         refused = {scan for scan, row in first.items() if row.grade is None}
-        left_out = [replace(one, status="skipped") for one in findings if one.scan not in refused]
+        left_out = [
+            replace(one, status="skipped")
+            for one in findings
+            if one.scan and one.scan not in refused
+        ]
         scans = [scan for scan in joined if scan not in refused]
         common, not_common = on_common_scans(graders, scans)
-        log_findings([*left_out, *not_common])
+        log_findings([*left_out, *not_common, *(one for one in findings if not one.scan)])
         if not scans:
             raise SpectgradeError(
                 f"No graded scan in {next(iter(self.grades.values()))} "
@@ -108,19 +116,28 @@ class ScoringInputs:
             prevalence=prevalence,
         )
 
-    def uptake_of(self, scan: str, label: Label) -> np.ndarray | None:
-        """Read a scan again, if it lies beside the label table, at its result's pose if known."""
+    def scan_of(self, prediction: Prediction, label: Label) -> Scan | None:
+        """Read a scan again, if it lies beside the label table, with the sides of its grade."""
         if not isinstance(self.labels, Path):
             return None
-        places = (self.labels.parent / name for name in (scan, label.scan))
+        places = (self.labels.parent / name for name in (prediction.scan, label.scan))
         path = next(filter(os.path.isfile, places), None)  # Path.is_file raises on overlong names.
-        if path is None:
+        if path is None or not isinstance(
+            scan := load(Request(as_source(path)), Preprocessing()), Scan
+        ):
             return None
-        request = Request(as_source(path))
-        if pose := next((result.pose for result in self.results if result.scan == scan), None):
-            return uptake_at(np.array(pose), request, Preprocessing())
-        loaded = load(request, Preprocessing())
-        return loaded.uptake if isinstance(loaded, Scan) else None
+        if not scan.header.sides_known and abs(prediction.right_minus_left) > _CLEAR_DIFFERENCE:
+            # The table does not say which --convention was given, but its ratios show it.
+            for convention in get_args(Convention):
+                stated = load(replace(scan.request, convention=convention), Preprocessing())
+                if isinstance(stated, Scan) and stated.left_is_worse == (
+                    prediction.right_minus_left > 0
+                ):
+                    scan = stated
+        pose = next((one.pose for one in self.results if one.scan == prediction.scan), None)
+        if pose and scan.header.sides_known and not scan.request.convention:
+            return restore_uptake(replace(scan, pose=np.array(pose)))
+        return scan
 
     def _graders(self, columns: Sequence[str]) -> dict[str, list[Prediction]]:
         """Read every grader. A later table may have only a score column, and no grades."""
@@ -149,7 +166,7 @@ class ScoringInputs:
 
 
 def _named(grades: Any) -> dict[str, Any]:
-    """Name the graders after their files, or after their folders where only those differ."""
+    """Name the graders as NAME=FILE does, or after their files, or else after their folders."""
     if isinstance(grades, Mapping) and grades:
         return {str(name): one for name, one in grades.items()}
     several = isinstance(grades, list | tuple) and grades and not isinstance(grades[0], ScanResult)
@@ -163,7 +180,9 @@ def _named(grades: Any) -> dict[str, Any]:
     named = {}
     for at, one in enumerate(listed):
         name = f"grader {at + 1}" if several else "model"
-        if path := paths.get(at):
+        if (path := paths.get(at)) and "=" in os.fspath(one)[1:] and not os.path.exists(path):  # noqa: PTH110
+            name, _, one = os.fspath(one).partition("=")
+        elif path:
             name = (
                 path.stem
                 if stems[path.stem] == 1 and path.stem != "grades"

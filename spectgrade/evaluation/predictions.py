@@ -1,5 +1,6 @@
 """Reading a table of grades from this or any other tool."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 from spectgrade.cohort.label import SCAN_HEADINGS
 from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
+from spectgrade.flags import Code
 from spectgrade.geometry.atlas import SIDES
 from spectgrade.scale import Scale
 from spectgrade.tables.columns import MissingColumnsError, Record, Table, read_table
@@ -34,6 +36,8 @@ class Prediction:
     training_mix: tuple[float, ...] = ()
     score: float | None = None
     """Instead of a grade: a plain number that rises with it."""
+    right_minus_left: float = math.nan
+    """Of the putamina's binding ratios, if the table has them and is sure of their sides."""
 
 
 def read_predictions(table: Table, scale: Scale) -> list[Prediction]:
@@ -64,6 +68,9 @@ def _prediction(record: Record, place: str, scale: Scale) -> Prediction:
         "age": age if age > 0 else None,
         "training_mix": tuple(map(parse_number, mix)),
     }
+    if Code.SIDES_UNKNOWN.key not in record.get("flags").split():
+        left, right = (parse_number(record.get(f"sbrputamen{side}")) for side in SIDES)
+        source["right_minus_left"] = right - left
     if status == "refused" or (grade is None and not record.get("grade")):
         return Prediction(record.cells["scan"], None, [], False, **source)
     name = record.get("gradename")

@@ -35,12 +35,24 @@ def reliability(
     p_abnormal: np.ndarray, abnormal: np.ndarray, weights: np.ndarray | None = None
 ) -> Reliability:
     weights = np.ones(len(abnormal)) if weights is None else weights
-    bins = (p_abnormal * _BINS).astype(int).clip(0, _BINS - 1)
+    bins = _bins(p_abnormal)
     counts, predicted, observed = (
         np.bincount(bins, weights * values, _BINS) for values in (1, p_abnormal, abnormal)
     )
     used = counts > 0
     return Reliability(predicted[used] / counts[used], observed[used] / counts[used], counts[used])
+
+
+def calibration_errors(
+    p_abnormal: np.ndarray, abnormal: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Compute `Reliability.error` for each row of weights."""
+    misses = np.eye(_BINS)[_bins(p_abnormal)] * (p_abnormal - abnormal)[:, None]
+    return abs(weights @ misses).sum(axis=1) / weights.sum(axis=1)
+
+
+def _bins(p_abnormal: np.ndarray) -> np.ndarray:
+    return (p_abnormal * _BINS).astype(int).clip(0, _BINS - 1)
 
 
 def error_after_review(
@@ -77,17 +89,12 @@ def p_abnormal_for(
     return weighted[:, 1:].sum(axis=1) / weighted.sum(axis=1)
 
 
-def net_benefit(
-    cases: Cases, trained: np.ndarray | None, prevalence: float | None
-) -> np.ndarray | None:
+def net_benefit(cases: Cases, prevalence: float | None) -> np.ndarray | None:
     """Compute the net benefit of acting at each threshold (Vickers and Elkin 2006)."""
     abnormal, p_abnormal = cases.true > 0, cases.p_abnormal
-    if cases.probabilities is None or p_abnormal is None or abnormal.all() or not abnormal.any():
+    if p_abnormal is None or abnormal.all() or not abnormal.any():
         return None
     share = abnormal.mean() if prevalence is None else prevalence
-    if trained is not None:
-        wanted = np.append(1 - share, share * class_priors_of(cases)[1:] / abnormal.mean())
-        p_abnormal = p_abnormal_for(cases.probabilities, trained, wanted)
     acted = p_abnormal[:, None] >= THRESHOLDS
     found, false_alarms = acted[abnormal].mean(axis=0), acted[~abnormal].mean(axis=0)
     return share * found - (1 - share) * false_alarms * THRESHOLDS / (1 - THRESHOLDS)

@@ -6,15 +6,21 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 
-from spectgrade.evaluation.bootstrap import Cases, limits, times_drawn
-from spectgrade.evaluation.probabilities import reliability
+from spectgrade.evaluation.bootstrap import Cases, confusions_drawn, limits, times_drawn
+from spectgrade.evaluation.probabilities import calibration_errors
 from spectgrade.ordinal.metrics import (
-    amae,
     confusion_matrix,
     metrics_of_confusion,
     ranked_probability_errors,
 )
-from spectgrade.ordinal.roc import RocCurve, SortedScores, Surface, expected_grade
+from spectgrade.ordinal.roc import (
+    Ranking,
+    RocCurve,
+    expected_grade,
+    roc_curve,
+    sensitivities,
+    volume,
+)
 
 BAND_RATES = np.linspace(0, 1, 201)
 """The false-positive rates at which confidence bands are given."""
@@ -50,24 +56,19 @@ class Scores:
 
 def score(cases: Cases, costs: np.ndarray, rng: np.random.Generator) -> Scores:
     measure = _Measurer(cases, costs)
-    metrics, curves = measure(np.ones(len(cases.true)))
-    replicates, sensitivities = [], []
-    for weights in times_drawn(cases, rng):
-        their_metrics, their_curves = measure(weights.astype(float))
-        replicates.append(their_metrics)
-        sensitivities.append([curve.sensitivity_at(BAND_RATES) for curve in their_curves.values()])
-    resampled = {name: np.array([other[name] for other in replicates]) for name in metrics}
+    metrics = {name: row[0] for name, row in measure(np.ones((1, len(cases.true))))[0].items()}
+    replicates, bands = zip(*map(measure, times_drawn(cases, rng)), strict=True)
+    resampled = {name: np.concatenate([some[name] for some in replicates]) for name in metrics}
     intervals = {name: limits(values) for name, values in resampled.items()}
+    intervals |= _rate_limits(cases) if cases.has_grades else {}
     n_grades = len(cases.scale)
     truth, calls = (
         _answers(np.eye(n_grades, dtype=bool)[y]) for y in (cases.true, cases.predicted)
     )
     auc_limits = [*intervals["auc_per_class"], *intervals["auc_per_cut"]]
     rocs = []
-    for (question, curve), band in zip(
-        curves.items(), limits(sensitivities) if curves else (), strict=True
-    ):
-        if np.isfinite(curve.auc):
+    for question, scores in measure.scores.items():
+        if np.isfinite((curve := roc_curve(truth[question], scores)).auc):
             positive, called = truth[question], calls[question]
             point = called[~positive].mean(), called[positive].mean()
             rocs.append(
@@ -77,7 +78,7 @@ def score(cases: Cases, costs: np.ndarray, rng: np.random.Generator) -> Scores:
                     positives=int(positive.sum()),
                     curve=curve,
                     auc_limits=auc_limits[question],
-                    band=band,
+                    band=limits(np.concatenate([some[question] for some in bands])),
                     operating_point=point if cases.has_grades else None,
                 )
             )
@@ -87,23 +88,35 @@ def score(cases: Cases, costs: np.ndarray, rng: np.random.Generator) -> Scores:
 
 def score_briefly(cases: Cases, rng: np.random.Generator) -> dict[str, Any]:
     """Compute a few metrics with their intervals, for a subgroup."""
-    n_grades, distances = len(cases.scale), abs(cases.true - cases.predicted)
-
-    def measure(weights: np.ndarray) -> list[float]:
-        confusion = confusion_matrix(cases.true, cases.predicted, n_grades, weights)
-        total = confusion.sum()
-        return [amae(confusion), weights @ distances / total, confusion.trace() / total]
-
-    names = ("amae", "mae", "accuracy")
-    intervals = limits([measure(weights) for weights in times_drawn(cases, rng)])
+    n_grades, names = len(cases.scale), ("amae", "mae", "accuracy")
+    own, drawn = (
+        metrics_of_confusion(confusion, np.zeros((n_grades, n_grades)))
+        for confusion in (
+            confusion_matrix(cases.true, cases.predicted, n_grades),
+            confusions_drawn(cases, rng),
+        )
+    )
     values, spans = abnormal_against_normal(cases, None)
     rates = ("sensitivity", "specificity")
     return {
-        **dict(zip(names, measure(np.ones(len(distances))), strict=True)),
+        **{name: own[name] for name in names},
         **{name: values[name] for name in rates},
         "n_per_class": np.bincount(cases.true, minlength=n_grades),
-        "intervals": dict(zip(names, intervals, strict=True))
+        "intervals": {name: limits(drawn[name]) for name in names}
         | {name: spans[name] for name in rates},
+    }
+
+
+def _rate_limits(cases: Cases) -> dict[str, np.ndarray]:
+    """Give each grade's rates Wilson intervals, like those of abnormal against normal."""
+
+    def wilson(among: np.ndarray, hits: np.ndarray) -> np.ndarray:
+        return _Rate.of(hits[among], cases.patients[among]).wilson
+
+    questions = [(cases.true == rank, cases.predicted == rank) for rank in range(len(cases.scale))]
+    return {
+        "sensitivity_per_class": np.array([wilson(true, called) for true, called in questions]),
+        "specificity_per_class": np.array([wilson(~true, ~called) for true, called in questions]),
     }
 
 
@@ -115,43 +128,41 @@ def _answers(per_grade: np.ndarray) -> np.ndarray:
 
 
 class _Measurer:
-    """Every metric, and the curve of each question that can be answered, for weighted cases."""
+    """Every metric, and the band of each question that can be answered, for rows of weights."""
 
     def __init__(self, cases: Cases, costs: np.ndarray) -> None:
         self._cases, self._costs, n_grades = cases, costs, len(cases.scale)
-        scores: dict[int, np.ndarray] = {}
+        self.scores: dict[int, np.ndarray] = {}
         severity = cases.severity
         if cases.probabilities is not None:
-            scores, severity = (
-                dict(enumerate(_answers(cases.probabilities))),
-                expected_grade(cases.probabilities),
-            )
+            self.scores = dict(enumerate(_answers(cases.probabilities)))
+            severity = expected_grade(cases.probabilities)
             self._errors = ranked_probability_errors(cases.true, cases.probabilities)
         elif severity is not None:  # One score ranks the ends and the cuts, but no inner grade.
-            scores = {0: -severity} | dict.fromkeys(range(n_grades - 1, 2 * n_grades - 1), severity)
+            above = dict.fromkeys(range(n_grades - 1, 2 * n_grades - 1), severity)
+            self.scores = {0: -severity} | above
         truth = _answers(np.eye(n_grades, dtype=bool)[cases.true])
-        self._sorted_scores = {at: SortedScores(truth[at], values) for at, values in scores.items()}
-        self._surface = None if severity is None else Surface(cases.true, severity, n_grades)
-        self._p_abnormal = cases.p_abnormal
+        self._rankings = {at: Ranking(truth[at], values, 2) for at, values in self.scores.items()}
+        self._surface = None if severity is None else Ranking(cases.true, severity, n_grades)
 
-    def __call__(self, weights: np.ndarray) -> tuple[dict[str, Any], dict[int, RocCurve]]:
-        cases, n_grades = self._cases, len(self._cases.scale)
-        metrics: dict[str, Any] = {}
+    def __call__(self, weights: np.ndarray) -> tuple[dict[str, np.ndarray], dict[int, np.ndarray]]:
+        cases, n_grades, metrics = self._cases, len(self._cases.scale), {}
         if cases.has_grades:
-            confusion = confusion_matrix(cases.true, cases.predicted, n_grades, weights)
-            metrics = metrics_of_confusion(confusion, self._costs)
-        curves = {question: one.curve(weights) for question, one in self._sorted_scores.items()}
-        aucs = np.full(2 * n_grades - 1, np.nan)
-        aucs[list(curves)] = [curve.auc for curve in curves.values()]
-        metrics |= {"auc_per_class": aucs[:n_grades], "auc_per_cut": aucs[n_grades:]}
-        metrics["vus"] = self._surface.volume(weights) if self._surface else np.nan
-        metrics["rps"] = metrics["calibration_error"] = np.nan
-        if self._p_abnormal is not None:
-            metrics["rps"] = np.average(self._errors, weights=weights)
-            metrics["calibration_error"] = reliability(
-                self._p_abnormal, cases.true > 0, weights
-            ).error
-        return metrics, curves
+            confusions = confusion_matrix(cases.true, cases.predicted, n_grades, weights)
+            metrics = metrics_of_confusion(confusions, self._costs)
+        by_case = np.asfortranarray(weights)  # As each ranking's sparse product wants them.
+        aucs, bands = np.full((len(weights), 2 * n_grades - 1), np.nan), {}
+        for question, ranking in self._rankings.items():
+            shares = ranking.shares(by_case)
+            aucs[:, question], bands[question] = volume(shares), sensitivities(shares, BAND_RATES)
+        metrics |= {"auc_per_class": aucs[:, :n_grades], "auc_per_cut": aucs[:, n_grades:]}
+        metrics |= dict.fromkeys(("vus", "rps", "calibration_error"), np.full(len(weights), np.nan))
+        if self._surface:
+            metrics["vus"] = volume(self._surface.shares(by_case))
+        if (p_abnormal := cases.p_abnormal) is not None:
+            metrics["rps"] = weights @ self._errors / weights.sum(axis=1)
+            metrics["calibration_error"] = calibration_errors(p_abnormal, cases.true > 0, weights)
+        return metrics, bands
 
 
 @dataclass(frozen=True)

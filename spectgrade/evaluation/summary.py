@@ -61,6 +61,7 @@ class Metrics(TypedDict):
     out_of_fold: bool
     n_scored: int
     n_patients: int
+    n_without_patient: int
     n_review: int
     n_refused: int
     n_unmatched: int
@@ -154,10 +155,7 @@ class Evaluation:
 
     @cached_property
     def net_benefits(self) -> dict[str, np.ndarray]:
-        curves = {
-            one.name: net_benefit(one.cases, self._training_priors(one), self.prevalence)
-            for one in self.graders
-        }
+        curves = {one.name: net_benefit(one.cases, self.prevalence) for one in self.graders}
         return {name: curve for name, curve in curves.items() if curve is not None}
 
     def metrics(self) -> Metrics:
@@ -200,6 +198,7 @@ class Evaluation:
             "out_of_fold": self.out_of_fold,
             "n_scored": len(self.labels),
             "n_patients": len(np.unique(self.cases.patients)),
+            "n_without_patient": sum(not label.patient_known for label in self.labels),
             "n_review": sum(prediction.review for prediction in predictions),
             "n_refused": len(self.refused),
             "n_unmatched": len(self.left_out) - synthetic,

@@ -1,15 +1,15 @@
 """The one path from a source to a measured scan."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
-from spectgrade.alignment.pose import AlignedVolume, AlignmentOptions
+from spectgrade.alignment.pose import Alignment
 from spectgrade.config import Preprocessing
-from spectgrade.flags import Code, ScanError
-from spectgrade.geometry.mni import MNI_AFFINE, MNI_VOXEL_MM, mean_of_seen
-from spectgrade.geometry.volume import Volume, filtered, reoriented
+from spectgrade.flags import Code, Flag, ScanError
+from spectgrade.geometry.mni import mean_of_seen
+from spectgrade.geometry.volume import Volume, reoriented
+from spectgrade.measurement.crop import crop_striatum
 from spectgrade.measurement.intensities import Intensities, restore_intensities
 from spectgrade.measurement.methods import REGIONS
 from spectgrade.measurement.quality import (
@@ -54,6 +54,14 @@ def uptake_at(pose: np.ndarray, request: Request, method: Preprocessing) -> np.n
     return aligned.whole() / np.float32(reference)
 
 
+def unchecked_uptake(request: Request, method: Preprocessing) -> np.ndarray:
+    """Align and normalise a scan that was refused, so that a reader can see what went wrong."""
+    volume, _ = _standardise(read_source(request.source, request.convention).volume)
+    regions = REGIONS[method.regions]()
+    alignment = regions.align(volume, request.alignment)
+    return regions.resample(volume, alignment.pose).whole() / np.float32(alignment.head_uptake)
+
+
 def restore_uptake(scan: Scan) -> Scan:
     return replace(scan, kept_uptake=uptake_at(scan.pose, scan.request, scan.method))
 
@@ -63,7 +71,7 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
     regions = REGIONS[method.regions]()
     try:
         alignment = regions.align(volume, request.alignment)
-        flags = check_pose(alignment, request.alignment)
+        flags = _check_pose(alignment, request)
         aligned = regions.resample(volume, alignment.pose)
         background = regions.background(aligned, method.reference)
         flags += check_coverage(aligned, background)
@@ -88,13 +96,13 @@ def _measure(request: Request, raw: RawScan, method: Preprocessing, keep_uptake:
         pose=alignment.pose,
         moved=alignment.moved,
         flags=(*raw.flags, *faults, *check_way_up(alignment), *flags),
-        notes=(*intensities.notes, *_describe_nudge(request.alignment)),
+        notes=(*intensities.notes, *_describe_nudge(request)),
         quality=metrics.of_the_camera
         | {"counts": raw.header.technique.counts or _total(raw.volume)},
         shifts=alignment.shifts,
         sbr={name: mean - 1 for name, mean in means.items()},
         other_sbr=other_ratios(aligned, alignment.pose, means, reference),
-        crop=_crop_striatum(aligned, reference, method),
+        crop=crop_striatum(aligned, reference, method),
         kept_uptake=aligned.whole() / np.float32(reference) if keep_uptake else None,
     )
 
@@ -113,9 +121,23 @@ def _reference_uptake(background: np.ndarray) -> float:
     return reference
 
 
-def _describe_nudge(options: AlignmentOptions) -> list[str]:
-    nudge = "It was nudged by {:g}, {:g}, {:g} mm and {:g}, {:g}, {:g} degrees."
-    return [nudge.format(*options.nudge)] if options.nudge else []
+def _check_pose(alignment: Alignment, request: Request) -> tuple[Flag, ...]:
+    try:
+        return check_pose(alignment, request.alignment)
+    except ScanError:
+        if not request.moved_by:
+            raise
+        return (Code.PLACED_BY_HAND(),)
+
+
+def _describe_nudge(request: Request) -> list[str]:
+    if not (nudge := request.alignment.nudge):
+        return []
+    by_hand = [f"{request.moved_by} set its alignment by hand."] if request.moved_by else []
+    return [
+        *by_hand,
+        "It was nudged by {:g}, {:g}, {:g} mm and {:g}, {:g}, {:g} degrees.".format(*nudge),
+    ]
 
 
 def _describe_grid(volume: Volume) -> str:
@@ -132,19 +154,3 @@ def _standardise(scan: Volume) -> tuple[Volume, Intensities]:
         raise ScanError(Code.FIELD_OF_VIEW(extent=extent.tolist(), voxel=scan.voxel_mm.tolist()))
     intensities = restore_intensities(scan)
     return Volume(intensities.voxels, scan.affine), intensities
-
-
-def _crop_striatum(aligned: AlignedVolume, reference: float, method: Preprocessing) -> np.ndarray:
-    """Cut out what a network sees, as a ratio to the reference uptake."""
-    start, end = ((np.array(method.crop_mm).T - MNI_AFFINE[:3, 3]) / MNI_VOXEL_MM).astype(int)
-    crop = aligned.box(start, tuple(end - start + 1)) / np.float32(reference)
-    crop = np.where(np.isnan(crop), 1, crop)  # What was not imaged counts as background.
-    if method.voxel_mm > MNI_VOXEL_MM:
-        crop = filtered(crop, [_halving(size) for size in crop.shape])
-    return np.array(crop, np.float32, order="C")
-
-
-@cache
-def _halving(size: int) -> np.ndarray:
-    padded = np.pad(np.eye(size, dtype=np.float32), ((0, 0), (1, 1)), mode="edge")
-    return ((padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]) / 4)[:, ::2].copy()

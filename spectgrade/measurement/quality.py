@@ -69,6 +69,7 @@ _AIR_NOT_BRIGHT = _Limits(Code.BRIGHT_AIR, at_most, review=0.2)
 _HAS_DARK_VOXELS = _Limits(Code.NO_DARK_VOXELS, at_most, review=0.06)
 _AIR_NOT_NEGATIVE = _Limits(Code.NEGATIVE_AIR, at_least, review=-0.1)
 _ADULT_SIZE = 0.94
+_LEAST_UNMASKED = 0.5
 
 
 @dataclass(frozen=True)
@@ -163,10 +164,23 @@ def check_way_up(alignment: Alignment) -> tuple[Flag, ...]:
 
 def check_coverage(aligned: AlignedVolume, background: np.ndarray) -> tuple[Flag, ...]:
     striatum_seen = np.isfinite(aligned.at(_striatum_voxels()))
+    seen = float(striatum_seen.mean())
+    is_masked = _LEAST_UNMASKED < seen < _STRIATUM_SEEN.review and _has_only_holes(aligned)
     return (
-        *_STRIATUM_SEEN.check(float(striatum_seen.mean())),
+        *((Code.MASKED_INSIDE(),) if is_masked else _STRIATUM_SEEN.check(seen)),
         *_REFERENCE_SEEN.check(float(np.isfinite(background).mean())),
     )
+
+
+def _has_only_holes(aligned: AlignedVolume) -> bool:
+    """Whether the striatum's gaps have data beyond them on all sides, which a cut leaves none."""
+    seen = np.isfinite(aligned.whole())
+    beyond = [
+        np.logical_or.accumulate(seen, axis)
+        & np.flip(np.logical_or.accumulate(np.flip(seen, axis), axis), axis)
+        for axis in range(3)
+    ]
+    return bool(np.all(beyond, axis=0)[striatum()].all())
 
 
 def check_contrast(metrics: QualityMetrics, darkest: float) -> tuple[Flag, ...]:

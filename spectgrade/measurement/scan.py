@@ -33,6 +33,8 @@ class Request:
     site: str = ""
     sex: str = ""
     technique: Technique = field(default_factory=Technique)
+    moved_by: str = ""
+    """The reader who has set the nudge while looking at the scan, and so vouches for it."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from spectgrade.results.result import ScanResult, measured_result, with_flags
 from spectgrade.results.technique import technique_notes
 from spectgrade.results.uptake import contradicts, percent_of_expected, uptake_levels
 
-_CONTESTED = 0.5
+# A part contests a normal grade from this probability of abnormal, and any other below this one.
+_CONTESTS_NORMAL, _CONTESTS_ABNORMAL = 0.3, 0.25
 
 
 def grade_from_evidence(
@@ -108,5 +109,5 @@ def _is_contested(grade: int, evidence: Evidence, calibration: Calibration | Thr
     """Whether the network or the ratios, taken alone, would call it the other way."""
     if evidence.ratios is None:
         return False
-    normal = calibration.probabilities(np.stack([evidence.network, evidence.ratios]))[:, 0]
-    return bool((normal.min() < _CONTESTED) if grade == 0 else (normal.max() > 1 - _CONTESTED))
+    abnormal = 1 - calibration.probabilities(np.stack([evidence.network, evidence.ratios]))[:, 0]
+    return bool(abnormal.min() < _CONTESTS_ABNORMAL if grade else abnormal.max() > _CONTESTS_NORMAL)

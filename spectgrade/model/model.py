@@ -6,12 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import nibabel as nib
 import numpy as np
 import safetensors.numpy
 import tomli_w
 
 from spectgrade.cohort.label import checked_age, checked_sex
-from spectgrade.errors import DeviceError, SpectgradeError
+from spectgrade.errors import ModelError, SpectgradeError
+from spectgrade.geometry.mni import MNI_AFFINE
+from spectgrade.geometry.volume import Volume
+from spectgrade.measurement.crop import crop_on_mni
 from spectgrade.measurement.pipeline import load
 from spectgrade.measurement.scan import Refusal, Request, Scan
 from spectgrade.model.ensemble import Ensemble
@@ -30,8 +34,11 @@ from spectgrade.model.gains import Gains, harmonised
 from spectgrade.model.grading import grade_from_evidence, ungraded_result
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.ratio_model import Evidence, ratios_at_usual_age
+from spectgrade.model.saliency import check_method
 from spectgrade.model.site_profiles import check_site, match_site
+from spectgrade.plugins import check_backbone
 from spectgrade.readers.laterality import Convention, parse_convention
+from spectgrade.readers.nifti import nifti_image
 from spectgrade.readers.sources import ScanLike, as_source
 from spectgrade.results.result import ScanResult
 from spectgrade.storage.files import StrPath, write_bytes, write_json
@@ -102,6 +109,7 @@ class Model:
         """Read and check a folder, without trying the device."""
         manifest = read_manifest(folder, settings)
         manifest.check_decision_rule()
+        check_backbone(manifest.config.network.backbone)
         weights = [
             read_weights(folder / weights_name(number), expected)
             for number, expected in enumerate(manifest.weights)
@@ -171,10 +179,50 @@ class Model:
             match = match_site(self.manifest, site or loaded.request.site, loaded.identity)
             evidence = self.evidence(loaded, match.profile.gains)
             return grade_from_evidence(loaded, evidence, match, self.manifest)
-        except DeviceError:
+        except ModelError:
             raise
         except Exception as error:
             return ungraded_result(Refusal.of(loaded.name, error, loaded.header), self.manifest)
+
+    def saliency(
+        self,
+        scan: "ScanLike | Scan",
+        *,
+        method: str = "occlusion",
+        convention: str | None = None,
+        site: str | None = None,
+    ) -> nib.Nifti1Image:
+        """Map what raises a scan's severity score, on the MNI grid like `Scan.image`.
+
+        `method` is "occlusion" or "grad-cam". The other arguments are those of `grade`.
+
+        >>> spectgrade.Model.load("model").saliency("patient.dcm").shape
+        (91, 109, 91)
+        """
+        check_method(method)
+        loaded = self._usable(scan, convention, site)
+        voxels = crop_on_mni(self.saliency_map(loaded, method), loaded.method)
+        return nifti_image(Volume(voxels, MNI_AFFINE), loaded.header, in_mni=True)
+
+    def features(
+        self, scan: "ScanLike | Scan", *, convention: str | None = None, site: str | None = None
+    ) -> np.ndarray:
+        """Give what the head sees of a scan, with a row for each network that grades it.
+
+        Each network has a feature space of its own, so compare a row only with the same row.
+
+        >>> spectgrade.Model.load("builtin").features("patient.dcm").shape
+        (2, 128)
+        """
+        loaded = self._usable(scan, convention, site)
+        gain = self._network_gain(loaded)
+        ensemble, crops = self._ensemble_for(gain).in_torch, harmonised(loaded.crop, gain)[None]
+        return np.vstack([ensemble.features(at, crops) for at in range(len(ensemble.networks))])
+
+    def _repr_html_(self) -> str:
+        from spectgrade.reports.notebook import model_html
+
+        return model_html(self.manifest)
 
     def evidence(self, scan: Scan, gains: Gains) -> Evidence:
         """Ask the networks about a scan's crop, and the ratio model about its ratios."""
@@ -189,8 +237,18 @@ class Model:
         return self._ensemble_for(gain).log_probabilities(harmonised(crop, gain))
 
     def saliency_map(self, scan: Scan, method: str) -> np.ndarray:
-        gain = match_site(self.manifest, scan.request.site, scan.identity).profile.gains.network
+        gain = self._network_gain(scan)
         return self._ensemble_for(gain).saliency(harmonised(scan.crop, gain), self.normal, method)
+
+    def _network_gain(self, scan: Scan) -> float | None:
+        return match_site(self.manifest, scan.request.site, scan.identity).profile.gains.network
+
+    def _usable(self, scan: "ScanLike | Scan", convention: str | None, site: str | None) -> Scan:
+        check_site(self.manifest, site or "")
+        loaded = self._measured(scan, None, None, parse_convention(convention))
+        if isinstance(loaded, Refusal):
+            raise SpectgradeError(f"{loaded.name}: {loaded.reason}")
+        return replace(loaded, request=replace(loaded.request, site=site or loaded.request.site))
 
     def _ensemble_for(self, gain: float | None) -> Ensemble:
         return self._for_unknown_gain if gain is None else self._for_known_gain

@@ -61,7 +61,11 @@ def out_of_distribution(scan: Scan, ranges: TrainingRange, gain: float | None) -
         elif traits[name] > high:
             differences.append(above)
     stated = ", and ".join(filter(None, differences))
-    return Code.OUT_OF_DISTRIBUTION(differences=stated) if stated else None
+    # Adapting to a scan that has a fault of its own would teach the model that fault.
+    advice = (
+        "Check it." if scan.flags else "Check it, and adapt the model to this camera and protocol."
+    )
+    return Code.OUT_OF_DISTRIBUTION(differences=stated, advice=advice) if stated else None
 
 
 def _traits(scan: Scan, gain: float | None) -> dict[str, float]:

@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from spectgrade.config import Network
+from spectgrade.errors import BackboneError
 from spectgrade.networks.numpy_inference import HOTTEST_SHARE, PEAK_OFFSET, USUAL_PEAK
+from spectgrade.plugins import check_backbone, factory_of
 
 Shape = tuple[int, ...]
 
@@ -25,6 +27,8 @@ class Backbone(nn.Module):
     """Whether its batch norms' running means lag too far behind to be used as they are."""
     symmetric = False
     """Whether a scan and its mirror image give the same features."""
+    channels_last = True
+    """Whether it can run with the channels innermost, which is up to twice as fast."""
 
     def __init__(self, shape: Shape, least_size: int = 1) -> None:
         super().__init__()
@@ -165,6 +169,33 @@ class MonaiResNet(Backbone):
 
     def forward(self, crops: Tensor) -> Tensor:
         return self.net(self._input(crops))
+
+
+class UsersBackbone(Backbone):
+    """A network from `register_backbone` or an entry point."""
+
+    slow_statistics = True
+    channels_last = False
+
+    def __init__(self, settings: Network, shape: Shape) -> None:
+        super().__init__(shape)
+        check_backbone(settings.backbone)
+        try:
+            self.net = factory_of(settings.backbone)(shape).eval()
+            with torch.no_grad():
+                self.out_features = self(torch.ones(2, *shape)).shape[1]
+        except Exception as error:  # It is the user's code, and may raise anything.
+            raise BackboneError(
+                f"The backbone '{settings.backbone}' failed ({type(error).__name__}: {error}). Its "
+                f"factory gets the shape {shape}, and must return a torch module that maps "
+                f"(batch, 1, {', '.join(map(str, shape))}) to one tensor of features."
+            ) from error
+        self.net.train()
+        layers = [name for name, one in self.named_modules() if isinstance(one, nn.Conv3d)]
+        self.last_map = layers[-1] if layers else ""
+
+    def forward(self, crops: Tensor) -> Tensor:
+        return self.net(self._input(crops)).reshape(len(crops), -1)
 
 
 BACKBONES: dict[str, Callable[[Network, Shape], Backbone]] = {

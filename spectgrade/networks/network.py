@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from spectgrade.config import Config, Network
-from spectgrade.networks.backbones import BACKBONES
+from spectgrade.networks.backbones import BACKBONES, UsersBackbone
 from spectgrade.networks.heads import (
     BinaryDecompositionHead,
     CumulativeLink,
@@ -43,11 +43,10 @@ class GradingNetwork(nn.Module):
     def __init__(self, config: Config, n_grades: int) -> None:
         super().__init__()
         self._settings, self._n_grades = config.network, n_grades
-        self.backbone = BACKBONES[config.network.backbone](
-            config.network, config.preprocessing.crop_shape
-        )
-        # Convolutions run up to twice as fast with the channels innermost.
-        self.backbone.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        build = BACKBONES.get(config.network.backbone, UsersBackbone)
+        self.backbone = build(config.network, config.preprocessing.crop_shape)
+        if self.backbone.channels_last:
+            self.backbone.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self.renew_dense_part()
 
     def renew_dense_part(self) -> None:

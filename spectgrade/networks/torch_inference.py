@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from spectgrade.config import Config
+from spectgrade.errors import BackboneError, SpectgradeError
 from spectgrade.networks.device import choose_device, repeatably_on
 from spectgrade.networks.network import GradingNetwork
 
@@ -28,7 +29,13 @@ class TorchEnsemble:
         with repeatably_on(chosen), torch.random.fork_rng([]):
             for stored in weights:
                 network = GradingNetwork(config, n_grades)
-                network.load_state_dict(safetensors.torch.load(stored))
+                try:
+                    network.load_state_dict(safetensors.torch.load(stored))
+                except RuntimeError as error:
+                    raise BackboneError(
+                        f"The model's weights do not fit the backbone '{config.network.backbone}' "
+                        "as it is now. Use the network that the model was trained with."
+                    ) from error
                 networks.append(network.to(chosen).eval())
         return cls(networks)
 
@@ -76,8 +83,9 @@ class TorchEnsemble:
 
 
 def weights_of(network: nn.Module) -> bytes:
-    state = network.state_dict()
-    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in state.items()})
+    # Copies, since safetensors refuses layers that share their weights.
+    state = {name: value.cpu().contiguous().clone() for name, value in network.state_dict().items()}
+    return safetensors.torch.save(state)
 
 
 def in_chunks(
@@ -105,7 +113,12 @@ class _Severity(nn.Module):
 def _grad_cam_map(network: GradingNetwork, crop: Tensor, normal: Tensor) -> Tensor:
     from monai.visualize import GradCAM  # Slow to import.
 
+    if not network.backbone.last_map:
+        raise SpectgradeError("Grad-CAM needs a 3D convolution. Use the saliency 'occlusion'.")
     hooked = copy.deepcopy(network)  # MONAI never removes its hooks.
+    for layer in hooked.modules():
+        if getattr(layer, "inplace", False):  # It would change what a hook holds.
+            vars(layer)["inplace"] = False
     cam = GradCAM(_Severity(hooked).eval(), f"network.backbone.{hooked.backbone.last_map}")
     usual = cam.nn_module(normal[None, None].requires_grad_(), class_idx=0)[1][0]
     _, (seen,), (gradient,) = cam.nn_module(crop[None, None].requires_grad_(), class_idx=0)

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from spectgrade.errors import SpectgradeError
 
+_CELLS = (-2, -1)
+
 
 class OrdinalMetrics(TypedDict):
     amae: float
@@ -55,9 +57,14 @@ def ordinal_metrics(
 def confusion_matrix(
     true: np.ndarray, predicted: np.ndarray, n_grades: int, weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """Count the cases, with a row per true grade and a column per predicted grade."""
-    counts = np.bincount(true * n_grades + predicted, weights, n_grades**2)
-    return counts.reshape(n_grades, n_grades)
+    """Count the cases, with a row per true grade and a column per predicted grade.
+
+    With a row of `weights` for each replicate, it gives a stack of such matrices.
+    """
+    cells = true * n_grades + predicted
+    if weights is None:
+        return np.bincount(cells, minlength=n_grades**2).reshape(n_grades, n_grades)
+    return (weights @ np.eye(n_grades**2)[cells]).reshape(*weights.shape[:-1], n_grades, n_grades)
 
 
 def cost_matrix(costs: ArrayLike | None, n_grades: int) -> np.ndarray:
@@ -78,51 +85,50 @@ def cost_matrix(costs: ArrayLike | None, n_grades: int) -> np.ndarray:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def metrics_of_confusion(confusion: np.ndarray, costs: np.ndarray) -> dict[str, Any]:
-    distances = _distances(len(confusion))
-    total, hits = confusion.sum(), confusion.diagonal()
-    per_true, per_predicted = confusion.sum(axis=1), confusion.sum(axis=0)
-    present = per_true > 0
-    class_errors = errors_per_class(confusion)
-    sensitivity = hits / per_true
-    by_chance = np.outer(per_true, per_predicted) / total
-
+    """Compute the metrics of a confusion matrix, or of a stack of them."""
+    distances = _distances(confusion.shape[-1])
+    total, hits = confusion.sum(_CELLS), confusion.diagonal(0, *_CELLS)
+    per_true, per_predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
+    class_errors, sensitivity = errors_per_class(confusion), hits / per_true
+    by_chance = per_true[..., :, None] * per_predicted[..., None, :]
+    error = (confusion * distances).sum(_CELLS)
     return {
         "amae": amae(confusion),
-        "mmae": class_errors[present].max(),
-        "mae": (confusion * distances).sum() / total,
+        "mmae": np.nanmax(class_errors, axis=-1),
+        "mae": error / total,
         "mae_per_class": class_errors,
-        "accuracy": hits.sum() / total,
-        "one_off_accuracy": confusion[distances <= 1].sum() / total,
+        "accuracy": hits.sum(axis=-1) / total,
+        "one_off_accuracy": (confusion * (distances <= 1)).sum(_CELLS) / total,
         "sensitivity_per_class": sensitivity,
-        "specificity_per_class": 1 - (per_predicted - hits) / (total - per_true),
-        "minimum_sensitivity": sensitivity[present].min(),
-        "geometric_mean_sensitivity": sensitivity[present].prod() ** (1 / present.sum()),
-        "extreme_grade_sensitivity": np.sqrt(sensitivity[0] * sensitivity[-1]),
-        "kappa_linear": 1 - (distances * confusion).sum() / (distances * by_chance).sum(),
-        "kappa_quadratic": float(quadratic_kappa(confusion)),
+        "specificity_per_class": 1 - (per_predicted - hits) / (total[..., None] - per_true),
+        "minimum_sensitivity": np.nanmin(sensitivity, axis=-1),
+        "geometric_mean_sensitivity": np.exp(np.nanmean(np.log(sensitivity), axis=-1)),
+        "extreme_grade_sensitivity": np.sqrt(sensitivity[..., 0] * sensitivity[..., -1]),
+        "kappa_linear": 1 - error * total / (distances * by_chance).sum(_CELLS),
+        "kappa_quadratic": quadratic_kappa(confusion),
         "kendall_tau_b": _kendall_tau_b(confusion),
         "spearman": _spearman(confusion),
-        "mean_cost": (confusion * costs).sum() / total,
+        "mean_cost": (confusion * costs).sum(_CELLS) / total,
     }
 
 
 @np.errstate(invalid="ignore")
 def errors_per_class(confusion: np.ndarray) -> np.ndarray:
     """Return each true grade's mean absolute error, or NaN if it has no case."""
-    return (confusion * _distances(len(confusion))).sum(axis=1) / confusion.sum(axis=1)
+    return (confusion * _distances(confusion.shape[-1])).sum(axis=-1) / confusion.sum(axis=-1)
 
 
-def amae(confusion: np.ndarray) -> float:
-    return errors_per_class(confusion)[confusion.any(axis=1)].mean()
+def amae(confusion: np.ndarray) -> Any:
+    return np.nanmean(errors_per_class(confusion), axis=-1)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def quadratic_kappa(confusions: np.ndarray) -> np.ndarray:
     """Compute the quadratic kappa of a confusion matrix, or of a stack of them."""
-    penalties, cells = _distances(confusions.shape[-1]) ** 2, (-2, -1)
+    penalties = _distances(confusions.shape[-1]) ** 2
     by_chance = confusions.sum(axis=-1)[..., :, None] * confusions.sum(axis=-2)[..., None, :]
-    observed = (penalties * confusions).sum(cells) * confusions.sum(cells)
-    return 1 - observed / (penalties * by_chance).sum(cells)
+    observed = (penalties * confusions).sum(_CELLS) * confusions.sum(_CELLS)
+    return 1 - observed / (penalties * by_chance).sum(_CELLS)
 
 
 def ranked_probability_errors(true: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -135,15 +141,18 @@ def _distances(n_grades: int) -> np.ndarray:
     return abs(np.subtract.outer(np.arange(n_grades), np.arange(n_grades)))
 
 
-def _kendall_tau_b(confusion: np.ndarray) -> float:
-    ranks = np.arange(len(confusion))
+def _kendall_tau_b(confusion: np.ndarray) -> np.ndarray:
+    ranks = np.arange(confusion.shape[-1])
     order = np.sign(np.subtract.outer(ranks, ranks)).astype(float)
-    agreement = (confusion * (order @ confusion @ order.T)).sum()
-    untied = [counts @ abs(order) @ counts for counts in (confusion.sum(1), confusion.sum(0))]
-    return agreement / np.sqrt(np.prod(untied))
+    agreement = (confusion * (order @ confusion @ order.T)).sum(_CELLS)
+    rows, columns = (
+        (counts @ abs(order) * counts).sum(-1) for counts in map(confusion.sum, _CELLS)
+    )
+    return agreement / np.sqrt(rows * columns)
 
 
-def _spearman(confusion: np.ndarray) -> float:
-    margins = confusion.sum(axis=1), confusion.sum(axis=0)
-    rows, columns = (counts.cumsum() - counts / 2 - counts.sum() / 2 for counts in margins)
-    return rows @ confusion @ columns / np.sqrt((margins[0] @ rows**2) * (margins[1] @ columns**2))
+def _spearman(confusion: np.ndarray) -> np.ndarray:
+    margins = np.array([confusion.sum(axis=-1), confusion.sum(axis=-2)])
+    rows, columns = ranks = margins.cumsum(-1) - (margins + margins.sum(-1, keepdims=True)) / 2
+    covariance = np.einsum("...i,...ij,...j", rows, confusion, columns)
+    return covariance / np.sqrt((margins * ranks**2).sum(-1).prod(axis=0))

@@ -10,9 +10,15 @@ import numpy as np
 
 from spectgrade.flags import Code, ScanError
 from spectgrade.geometry.volume import Volume
-from spectgrade.readers.dicom_header import check_body_part, read_header, read_numbers, tracer_flags
+from spectgrade.readers.dicom_header import (
+    check_body_part,
+    read_header,
+    read_number,
+    read_numbers,
+    tracer_flags,
+)
 from spectgrade.readers.dicom_pixels import compression_flags, real_values, stored_frames
-from spectgrade.readers.dicom_series import open_dicom, why_not_spect
+from spectgrade.readers.dicom_series import is_untyped_volume, open_dicom, why_not_spect
 from spectgrade.readers.limits import check_affine, check_file, check_shape
 from spectgrade.readers.raw_scan import RawScan
 from spectgrade.storage.files import fingerprint
@@ -65,6 +71,7 @@ def _scan(parts: Sequence["Dataset"]) -> RawScan:
     first = parts[0]
     check_body_part(first)
     flags = tracer_flags(first) + compression_flags(first)
+    flags += (Code.UNTYPED_VOLUME(),) if is_untyped_volume(first) else ()
     counts = [int(part.get("NumberOfFrames") or 1) for part in parts]
     if len(parts) > 1 and max(counts) > 1:
         raise ScanError(Code.SEVERAL_VOLUMES())
@@ -86,11 +93,13 @@ def _stacked(parts: Sequence["Dataset"]) -> tuple[np.ndarray, np.ndarray]:
     if not headers:
         return stack_frames(first, list(real_values(np.stack(stored), first)))
     frames = [real_values(frame, header) for frame, header in zip(stored, headers, strict=True)]
-    return stack_slices(headers, frames)
+    if len(parts) > 1 or all("ImagePositionPatient" in header for header in headers):
+        return stack_slices(headers, frames)
+    return stack_frames(first, frames)
 
 
 def _frame_headers(dataset: "Dataset") -> list["Dataset"]:
-    """Make a header for each frame of an Enhanced PET object, as if they were files."""
+    """Make a header for each frame of an enhanced object, as if they were files."""
     from pydicom import Dataset
 
     shared = dataset.get("SharedFunctionalGroupsSequence") or ()
@@ -98,12 +107,17 @@ def _frame_headers(dataset: "Dataset") -> list["Dataset"]:
     for own in dataset.get("PerFrameFunctionalGroupsSequence") or ():
         header = Dataset()
         header.update(dataset.group_dataset(0x0028))  # Padding, and any common scaling.
+        header.RealWorldValueMappingSequence = dataset.get("RealWorldValueMappingSequence")
         for groups in (*shared, own):
+            scaling = (groups.get("PixelValueTransformationSequence") or [Dataset()])[0]
+            mapping = groups.get("RealWorldValueMappingSequence")
+            if mapping or read_number(scaling, "RescaleSlope") not in (0, 1):  # The nearest wins.
+                header.RealWorldValueMappingSequence = mapping
             for macro in _FRAME_MACROS:
                 for values in groups.get(macro) or ():
                     header.update(values)
         headers.append(header)
-    return headers if all("ImagePositionPatient" in header for header in headers) else []
+    return headers
 
 
 def stack_frames(dataset: "Dataset", frames: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

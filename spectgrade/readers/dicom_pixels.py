@@ -1,6 +1,7 @@
 """From a DICOM image's bytes to its values: decompression, padding and scaling."""
 
 import pickle
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from pydicom.uid import UID
 
 _DECODING_SECONDS = 120
+_CORRUPTION = re.compile(rb"Corrupt JPEG data: (?!\d+ extraneous)|Premature end of JPEG")
 
 
 def stored_frames(parts: Sequence["Dataset"]) -> list[np.ndarray]:
@@ -63,7 +65,7 @@ def _transfer_syntax(dataset: "Dataset") -> "UID":
 
     if stated := getattr(dataset, "file_meta", {}).get("TransferSyntaxUID"):
         if stated not in uid.AllTransferSyntaxes:
-            raise ScanError(Code.UNDECODABLE(compression=str(stated)))
+            raise ScanError(Code.PRIVATE_SYNTAX(uid=str(stated)))
         return stated
     if dataset["PixelData"].is_undefined_length:
         raise ScanError(Code.UNDECODABLE(compression="a form that the header does not name"))
@@ -92,6 +94,8 @@ def _decompressed(parts: Sequence["Dataset"]) -> list[np.ndarray]:
         raise ScanError(Code.UNDECODABLE(compression=compression)) from error
     if decoder.returncode == dicom_decoder.OUT_OF_MEMORY:
         raise MemoryError
+    if _CORRUPTION.search(decoder.stderr):  # libjpeg only warns, and makes up the rest of a frame.
+        raise ScanError(Code.CORRUPT_FRAME())
     if decoder.returncode:
         complaint = RuntimeError(decoder.stderr.decode(errors="replace"))
         raise ScanError(Code.UNDECODABLE(compression=compression)) from complaint

@@ -1,7 +1,9 @@
 """Sorting DICOM files into series, from their headers alone."""
 
 import re
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +17,10 @@ if TYPE_CHECKING:
 _TAGS = [
     *IDENTITY_TAGS,
     *("SeriesNumber", "Modality", "ImageType", "NumberOfFrames", "Rows", "SamplesPerPixel"),
-    "SOPClassUID",
+    *("SOPClassUID", "BitsAllocated", "ImagePositionPatient", "SpacingBetweenSlices"),
 ]
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+_LEAST_LONE_SLICES = 8
 _DICOMDIR = "1.2.840.10008.1.3.10"
 _IMAGE_TYPE_TERM = re.compile(r"(?:RECON )?(?:GATED )?TOMO\b|WHOLE BODY|\w+")
 _PROJECTIONS = {"TOMO", "GATED TOMO"}
@@ -38,6 +41,21 @@ class DicomFile:
     keys: HeaderKeys = field(default_factory=HeaderKeys)
 
 
+def with_lone_slices_joined(series: Iterable[list[DicomFile]]) -> list[list[DicomFile]]:
+    """Join the slices that an anonymiser has given a series UID each, if all else agrees."""
+    joined, lone = [], defaultdict(list)
+    for files in series:
+        first = files[0]
+        if len(files) == 1 and first.nuclear and not (first.problem or first.series[-1]):
+            same = replace(first.identity, series_uid="")
+            lone[first.path.parent, first.series[1:], first.number, same].append(first)
+        else:
+            joined.append(files)
+    for files in lone.values():
+        joined += [files] if len(files) >= _LEAST_LONE_SLICES else [[one] for one in files]
+    return joined
+
+
 def looks_like_dicom(path: Path) -> bool:
     with path.open("rb") as stream:
         start = stream.read(132)
@@ -48,16 +66,17 @@ def looks_like_dicom(path: Path) -> bool:
 
 
 def open_dicom(path: Path, **options: Any) -> "Dataset":
-    import pydicom  # Slow to import, and NIfTI batches never need it.
+    from spectgrade.readers.dicom_library import dcmread  # Slow, and NIfTI batches never need it.
 
-    return pydicom.dcmread(path, force=True, **options)
+    return dcmread(path, force=True, **options)
 
 
 def survey_dicom(path: Path) -> DicomFile:
     try:
         header = open_dicom(path, stop_before_pixels=True, specific_tags=_TAGS)
         kind = image_type(header)
-        nuclear = header.get("Modality") in ("NM", "PT") and not _is_screenshot(header)
+        is_no_scan = _is_screenshot(header) or _is_no_image(header)
+        nuclear = header.get("Modality") in ("NM", "PT") and not is_no_scan
         whole = nuclear and int(header.get("NumberOfFrames") or 1) > 1
         series = str(header.get("SeriesInstanceUID") or path.parent)
         return DicomFile(
@@ -88,8 +107,26 @@ def image_type(header: "Dataset") -> list[str]:
 def _is_screenshot(header: "Dataset") -> bool:
     captured = str(header.get("SOPClassUID")).startswith(_SECONDARY_CAPTURE)
     return (header.get("SamplesPerPixel") or 1) > 1 or (
-        captured and "RECON TOMO" not in image_type(header)
+        captured and "RECON TOMO" not in image_type(header) and not is_untyped_volume(header)
     )
+
+
+def _is_no_image(header: "Dataset") -> bool:
+    """Whether its class is not an image's, such as raw data. An image may be merely cut short."""
+    stated = getattr(header, "file_meta", {}).get("MediaStorageSOPClassUID") or header.get(
+        "SOPClassUID"
+    )
+    name = getattr(stated, "name", "Image")
+    return bool(header.get("Modality")) and "Rows" not in header and "Image" not in name
+
+
+def is_untyped_volume(header: "Dataset") -> bool:
+    """Whether it has a volume's geometry and counts, but no ImageType that says what it is."""
+    terms = {*_PROJECTIONS, *_PLANAR, "RECON TOMO", "RECON GATED TOMO", "TRANSMISSION"}
+    has_geometry = header.get("ImagePositionPatient") or header.get("SpacingBetweenSlices")
+    is_spect = header.get("Modality") == "NM" and not is_pet_object(header)
+    is_untyped = is_spect and not terms.intersection(image_type(header))
+    return bool(is_untyped and has_geometry and (header.get("BitsAllocated") or 0) > 8)
 
 
 def why_not_spect(header: "Dataset") -> Flag | None:
@@ -98,13 +135,15 @@ def why_not_spect(header: "Dataset") -> Flag | None:
     modality = header.get("Modality")
     if meta.get("MediaStorageSOPClassUID") == _DICOMDIR:
         found = "a DICOMDIR index"
+    elif _is_no_image(header):
+        found = f"{modality} data without an image"
     elif not modality or (modality in ("NM", "PT") and "Rows" not in header):
         return Code.NO_IMAGE()
     elif _is_screenshot(header):
         found = "a screenshot"
     elif modality not in ("NM", "PT"):
         found = f"{modality} data"
-    elif "RECON TOMO" in kind and "TRANSMISSION" not in kind:
+    elif ("RECON TOMO" in kind and "TRANSMISSION" not in kind) or is_untyped_volume(header):
         return None
     elif _PROJECTIONS.intersection(kind):
         found = "raw projections"

@@ -12,7 +12,12 @@ from typing import Literal
 
 from spectgrade.errors import SpectgradeError, first_few
 from spectgrade.flags import Code, Flag
-from spectgrade.readers.dicom_series import DicomFile, looks_like_dicom, survey_dicom
+from spectgrade.readers.dicom_series import (
+    DicomFile,
+    looks_like_dicom,
+    survey_dicom,
+    with_lone_slices_joined,
+)
 from spectgrade.readers.raw_scan import HeaderKeys, Identity
 from spectgrade.storage.files import fingerprint
 from spectgrade.storage.run_record import written_by
@@ -161,16 +166,17 @@ def find_scans(sources: Sequence[Path], *, may_be_none: bool = False) -> FoundSc
 def _named_files(paths: list[Path]) -> list[tuple[ScanFile, bool]]:
     """Give a row to each file that the user named, whatever it is. A series shares one."""
     unknown = Code.UNKNOWN_FORMAT()
-    rows: dict[object, ScanFile] = {}
+    rows: dict[Path, ScanFile] = {}
     series: dict[tuple[object, ...], list[DicomFile]] = defaultdict(list)
     for path in dict.fromkeys(paths):
         scan = identify(path, path.name) or ScanFile(path.name, path, (path,), problem=unknown)
         if isinstance(scan, DicomFile):
-            series[key := (path.parent, *scan.series)].append(scan)
-            rows[key] = _series(path.parent, series[key])
+            series[path.parent, *scan.series].append(scan)
         else:
             rows[path] = scan
-    return [(scan, True) for scan in rows.values()]
+    for files in with_lone_slices_joined(series.values()):
+        rows[files[0].path] = _series(files[0].path.parent, files)
+    return [(rows[path], True) for path in dict.fromkeys(paths) if path in rows]
 
 
 def _in_folder(root: Path) -> list[tuple[ScanFile, bool]]:
@@ -191,7 +197,8 @@ def _in_folder(root: Path) -> list[tuple[ScanFile, bool]]:
         elif path.suffix.lower() in _OTHER_IMAGES:
             problem = Code.OTHER_FORMAT()
             entries.append((ScanFile(name, path, (path,), problem=problem), False))
-    entries += [(_series(root, files), files[0].nuclear) for files in series.values()]
+    joined = with_lone_slices_joined(series.values())
+    entries += [(_series(root, files), files[0].nuclear) for files in joined]
     return sorted(entries, key=lambda entry: (entry[0].name.split("/"), entry[0].series))
 
 
@@ -260,6 +267,6 @@ def _uniquely_named(scans: list[ScanFile]) -> list[ScanFile]:
 
 
 def _is_own_output(folder: Path) -> bool:
-    return folder.name in ("aligned", "dicom") and any(
+    return folder.name in ("aligned", "dicom", "regions") and any(
         written_by(folder.parent, command, folder.name) for command in ("grade", "measure")
     )

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -76,7 +77,20 @@ def _scan(image: Any, voxels: Callable[[], np.ndarray], convention: Convention |
     doubt = _doubt_about_sides(image)
     if is_bare_mni_array(volume, has_geometry=not doubt):
         return placed_on_mni_grid(scan, convention)
+    if (voxel_mm := _sizes_that_the_affine_lacks(image)) is not None:
+        scan = replace(scan, volume=Volume(volume.voxels, affine @ np.diag([*voxel_mm, 1])))
+        doubt = "the header's sform is a placeholder, so only its voxel size is used"
     return settle_sides(scan, doubt, convention) if doubt else scan
+
+
+def _sizes_that_the_affine_lacks(image: Any) -> np.ndarray | None:
+    """Give pixdim, if the sform is the identity that converters write for an unknown geometry."""
+    header = image.header
+    if not (isinstance(header, nib.Nifti1Header) and header["sform_code"]):
+        return None
+    sizes = np.array(header.get_zooms()[:3], float)
+    is_placeholder = np.allclose(abs(header.get_sform()[:3, :3]), np.eye(3))
+    return sizes if is_placeholder and sizes.min() > 0 and not np.allclose(sizes, 1) else None
 
 
 def marked_origin(description: bytes) -> Origin:

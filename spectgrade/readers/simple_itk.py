@@ -38,4 +38,9 @@ def read_itk_image(image: sitk.Image, convention: Convention | None = None) -> R
         return placed_on_mni_grid(scan, convention)
     if has_no_form or SIDES_UNKNOWN_MARK in description:
         return settle_sides(scan, "the file that this was read from does not record it", convention)
+    # ITK gives DICOM with no orientation the axial one, and hides the sequence where NM has it.
+    is_axial = np.allclose(directions[:3, :2], np.eye(3, 2))
+    if "0008|0060" in tags and is_axial and not tags.get("0020|0037", "").strip():
+        doubt = "SimpleITK does not tell whether the DICOM file records it (give its path instead)"
+        return settle_sides(scan, doubt, convention)
     return scan

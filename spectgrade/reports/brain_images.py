@@ -11,9 +11,9 @@ from PIL import Image
 
 from spectgrade.config import Preprocessing
 from spectgrade.geometry.atlas import reference_region
-from spectgrade.geometry.mni import MNI_AFFINE, MNI_SHAPE, MNI_VOXEL_MM
+from spectgrade.geometry.mni import MNI_AFFINE, MNI_VOXEL_MM
 from spectgrade.geometry.shapes import box_around
-from spectgrade.geometry.volume import filtered
+from spectgrade.measurement.crop import crop_on_mni
 from spectgrade.reports.pages import data_uri
 
 _CORNER_MM = MNI_AFFINE[:3, 3]
@@ -144,18 +144,6 @@ def thumbnail(uptake: np.ndarray) -> str:
 def colour_bar() -> str:
     """Draw the scale in grey, for a page to colour as it does the pictures."""
     return _png(np.linspace(0, 1, 128)[None], _GREYS)
-
-
-def crop_on_mni(evidence: np.ndarray, settings: Preprocessing) -> np.ndarray:
-    kernels = []
-    for (low, _), size, start, places in zip(
-        settings.crop_mm, evidence.shape, MNI_AFFINE[:3, 3], MNI_SHAPE, strict=True
-    ):
-        crop_mm = low + settings.voxel_mm * np.arange(size)
-        mni_mm = start + MNI_VOXEL_MM * np.arange(places)
-        weights = [np.interp(mni_mm, crop_mm, row, left=0, right=0) for row in np.eye(size)]
-        kernels.append(np.array(weights, np.float32))
-    return filtered(evidence, kernels)
 
 
 def saliency_image(strengths: np.ndarray) -> str:

@@ -1,25 +1,24 @@
 """cameras.html: each camera's control charts."""
 
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 
-from spectgrade.model.manifest import Manifest
 from spectgrade.reports.charts import Dot, Plot, round_values
-from spectgrade.reports.pages import write_page
+from spectgrade.reports.pages import render_page
 from spectgrade.results.drift import CHARTS, FIRST_SCANS, CameraTrend
 
 _CONTROL_SDS = 3
 _MOST_MARKS = 6
 
 
-def write_cameras_page(path: Path, trends: list[CameraTrend], manifest: Manifest | None) -> None:
+def cameras_page(trends: list[CameraTrend], model: object, **served: object) -> bytes:
     cameras = [
         (trend, [plot for name in CHARTS if (plot := _control_chart(trend, name))])
         for trend in trends
     ]
-    write_page(path, "cameras.html", cameras=cameras, model=manifest, first_scans=FIRST_SCANS)
+    content = {"cameras": cameras, "model": model, "first_scans": FIRST_SCANS}
+    return render_page("cameras.html", **content, **served)
 
 
 def _control_chart(trend: CameraTrend, name: str) -> Plot | None:

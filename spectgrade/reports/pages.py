@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spectgrade.reports import wording
-from spectgrade.scale import Scale
 from spectgrade.storage.files import write_bytes
 from spectgrade.version import __version__
 
@@ -37,5 +36,5 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, version=__version__, default_scale=Scale().names)
+    environment.globals.update(wording=wording, version=__version__, sitting=None)
     return environment

@@ -100,6 +100,16 @@ def what_was_scored(metrics: Mapping[str, Any]) -> str:
     return f"{metrics['n_scored']} {kind} of {metrics['n_patients']} patients{how}"
 
 
+def unknown_patients(metrics: Mapping[str, Any]) -> str:
+    if not (unknown := metrics["n_without_patient"]):
+        return ""
+    return (
+        f"Nothing identifies the patient of {unknown} scans, so each of those counts as a patient. "
+        "If some are one person's, the intervals are too narrow"
+        f"{' and the results flatter the model' if metrics['out_of_fold'] else ''}."
+    )
+
+
 def abnormal_heading(metrics: Mapping[str, Any]) -> str:
     prevalence = 100 * metrics["abnormal"]["prevalence"]
     return f"Abnormal against {metrics['scale'][0]}, at a prevalence of {prevalence:.3g}%"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from spectgrade.flags import MAY_PASS, Code, Flag, reason_for
 from spectgrade.geometry.atlas import REGION_NAMES, SIDES
+from spectgrade.measurement.crop import packed_slab
 from spectgrade.measurement.ratios import OTHER_SBR_NAMES, RATIO_NAMES, derived_ratios
 from spectgrade.measurement.scan import Refusal, Scan
 from spectgrade.readers.raw_scan import Identity
@@ -15,6 +16,7 @@ from spectgrade.storage.files import fingerprint
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 _TEXT_COLUMNS = [
     *("scan", "status", "grade_name", "alignment", "reason", "flags", "notes"),
@@ -69,6 +71,23 @@ class ScanResult:
     scale: tuple[str, ...] = field(default=(), repr=False, compare=False)
     identity: Identity = field(default_factory=Identity, repr=False, compare=False)
     pose: list[list[float]] | None = field(default=None, repr=False, compare=False)
+    slab: str = field(default="", repr=False, compare=False)
+    """For `plot`. Its form may change."""
+
+    def plot(self) -> "Figure":
+        """Draw the striata, the probabilities and the binding ratios in a new figure of pyplot's.
+
+        >>> len(spectgrade.Model.load("model").grade("patient.dcm").plot().axes) > 1
+        True
+        """
+        from spectgrade.reports.notebook import plot_result
+
+        return plot_result(self)
+
+    def _repr_html_(self) -> str:
+        from spectgrade.reports.notebook import result_html
+
+        return result_html(self)
 
 
 def measured_result(scan: Scan | Refusal) -> ScanResult:
@@ -87,6 +106,7 @@ def measured_result(scan: Scan | Refusal) -> ScanResult:
             notes=" ".join([*scan.notes, *technique_notes(scan.technique)]),
             quality={name: value for name, value in scan.quality.items() if math.isfinite(value)},
             pose=scan.pose.tolist(),
+            slab=packed_slab(scan.crop, scan.method),
         )
     return with_flags(result, scan.flags)
 
@@ -103,6 +123,10 @@ def has_flag(result: ScanResult, *codes: Code) -> bool:
 def may_pass(result: ScanResult) -> bool:
     """Whether it is a refusal that another try may end."""
     return result.status == "refused" and has_flag(result, *MAY_PASS)
+
+
+def has_known_sides(result: ScanResult) -> bool:
+    return not has_flag(result, Code.SIDES_UNKNOWN, Code.TURNED_OVER)
 
 
 def may_lack_slices(result: ScanResult) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from spectgrade.cohort.patients import MAX_EXAMINATIONS
 from spectgrade.flags import Code
-from spectgrade.results.result import Entry, ScanResult
+from spectgrade.results.result import Entry, ScanResult, has_flag
 from spectgrade.results.uptake import weaker_putamen
 
 LOW_Z = -2
@@ -34,6 +34,11 @@ _REGIONS = ("caudate", "putamen", "posterior_putamen")
 def is_unreliable(result: ScanResult) -> bool:
     """Whether something is wrong with a measured scan or its model, beyond a close call."""
     return result.status == "review" and not _CLOSE_CALLS.issuperset(result.flags)
+
+
+def may_be_no_datscan(result: ScanResult) -> bool:
+    doubts = (Code.FAINT_STRIATUM, Code.POOR_HEAD_FIT, Code.PET_TRACER, Code.ENERGY_WINDOW)
+    return has_flag(result, *doubts)
 
 
 def likeliest_grade(result: ScanResult) -> int:
@@ -126,9 +131,17 @@ class FollowUp:
         return ""
 
     @property
+    def cameras_differ(self) -> bool:
+        return len({protocol_of(entry) for entry in self.entries}) > 1
+
+    @property
+    def is_judged(self) -> bool:
+        return not (self.why_not_compared or self.cameras_differ)
+
+    @property
     def changes(self) -> dict[tuple[str, str], Change]:
         first, last = self.entries[0].result.sbr, self.entries[-1].result.sbr
-        years = None if self.why_not_compared else self.years[-1]
+        years = self.years[-1] if self.is_judged else None
         return {
             (region, side): Change(first[f"{region}_{side}"], last[f"{region}_{side}"], years)
             for region in _REGIONS
@@ -138,7 +151,7 @@ class FollowUp:
     @property
     def cautions(self) -> list[str]:
         cautions = []
-        if len({protocol_of(entry) for entry in self.entries}) > 1:
+        if self.cameras_differ:
             cautions.append(
                 "The cameras or reconstructions differ. That alone can move the ratios by up to a "
                 "half, so a change may not be the patient's."
@@ -154,7 +167,7 @@ class FollowUp:
         if self.why_not_compared:
             return "This patient's scans"
         verdicts = {change.verdict for change in self.changes.values()}
-        if len({protocol_of(entry) for entry in self.entries}) > 1:
+        if self.cameras_differ:
             return "The cameras differ, so a change cannot be judged"
         if "rise" in verdicts:
             return "Some ratios have risen beyond test-retest variation: check the technique"

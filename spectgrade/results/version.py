@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 from spectgrade.flags import Code
 from spectgrade.results.result import ScanResult, has_flag
@@ -56,10 +57,45 @@ class Version:
     """Its DICOM objects, by their kind."""
     replaced: list[dict[str, Reference]] = field(default_factory=list)
     """Those of all the earlier versions, since any of them may be the PACS's latest."""
+    number: int = 0
+    """How often the result has changed. A conclusion makes a new version of the same result."""
+    conclusion: Conclusion | None = None
+    lost_conclusion: bool = False
+    """Whether an earlier result had a conclusion, which nobody has given again."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Version":
+        own = stored["conclusion"]
+        return replace(cls(**stored), conclusion=Conclusion(**own) if own else None)
+
+    @property
+    def image(self) -> str:
+        return self.basis.get("image", "")
 
     @property
     def statement(self) -> str:
-        return f"This result replaces an earlier one, since {self.why}." if self.why else ""
+        replaces = f"This result replaces an earlier one, since {self.why}." if self.why else ""
+        again = "A reader's conclusion was for an earlier result: read it again."
+        return f"{replaces} {again}".strip() if self.lost_conclusion else replaces
+
+    def concluded(self, conclusion: Conclusion) -> "Version":
+        seed, why = fingerprint([self.seed, astuple(conclusion)]), "a reader has finalised it"
+        return replace(
+            self.followed_by(self.basis, seed, why),
+            number=self.number,
+            conclusion=conclusion,
+            lost_conclusion=False,
+        )
+
+    def followed_by(self, basis: dict[str, str], seed: str, why: str) -> "Version":
+        return Version(
+            basis,
+            fingerprint([seed, self.seed, self.objects]),
+            why=why,
+            replaced=list(filter(None, [*self.replaced, self.objects])),
+            number=self.number + 1,
+            lost_conclusion=self.lost_conclusion or bool(self.conclusion),
+        )
 
 
 def next_version(
@@ -67,6 +103,7 @@ def next_version(
     result: ScanResult,
     basis: Mapping[str, object],
     source: object,
+    moved_by: str = "",
 ) -> Version:
     """Give the earlier version if nothing has changed, or else one that replaces it.
 
@@ -79,16 +116,12 @@ def next_version(
     if earlier is None:
         return Version(keys, seed)
     version, before = earlier
-    changes = [_CHANGES[name] for name, key in keys.items() if version.basis.get(name, key) != key]
+    words = _CHANGES | ({"alignment": f"{moved_by} changed its alignment"} if moved_by else {})
+    changes = [words[name] for name, key in keys.items() if version.basis.get(name, key) != key]
     if not changes and before.grade == result.grade and _same_outcome(before, result):
         return replace(version, basis=keys, seed=version.seed or seed)
     why = " and ".join(changes) or "the scan now gives another result"
-    return Version(
-        keys,
-        fingerprint([seed, version.seed, version.objects]),
-        why=why if before.sbr or version.objects else "",
-        replaced=list(filter(None, [*version.replaced, version.objects])),
-    )
+    return version.followed_by(keys, seed, why if before.sbr or version.objects else "")
 
 
 def same_ratios(first: Mapping[str, float], second: Mapping[str, float]) -> bool:

@@ -5,7 +5,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -27,6 +29,12 @@ _BYTES_WORTH_SHARING = 2**27
 # With more, the calling process is busy enough taking the results.
 _MOST_PROCESSES_WITH_THE_CALLER = 4
 _AHEAD_PER_HELPER = 4
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# For versions 2 and 1: the limit, the use, and the cached files among that, which can be dropped.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 _taken_jobs: list[Callable[[Any], Any]] = []
@@ -82,8 +90,25 @@ def process_count(items: int, cost: Cost, jobs: int | None) -> int:
     rounds = max(items // cores, 1)
     busy = math.ceil(items / rounds) if rounds < 4 else cores
     worth_starting = int(items * cost.seconds / _SECONDS_WORTH_A_PROCESS)
-    fit_in_memory = psutil.virtual_memory().available // (cost.memory + _BYTES_OF_A_PROCESS)
+    fit_in_memory = available_memory() // (cost.memory + _BYTES_OF_A_PROCESS)
     return min(busy, worth_starting, fit_in_memory)
+
+
+def available_memory() -> int:
+    """Give the free bytes of the machine or, under Docker or Slurm, of the job's cgroups."""
+    free = [psutil.virtual_memory().available]
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers not in _CGROUP_FILES:
+            continue
+        limit_name, used_name, cache_key = _CGROUP_FILES[controllers]
+        own = Path(path.lstrip("/"))
+        for group in (_CGROUPS / controllers / one for one in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # It has no limit, or is hidden in a container.
+                limit, used = (int((group / name).read_text()) for name in (limit_name, used_name))
+                counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                free.append(max(limit - used + int(counts.get(cache_key, 0)), 0))
+    return min(free)
 
 
 def _in_rounds(

@@ -39,17 +39,20 @@ CREATE TABLE results (                          -- An examination's last is its 
 );
 CREATE INDEX results_of ON results (examination);
 CREATE TABLE corrections (
-    id INTEGER PRIMARY KEY, examination INTEGER NOT NULL, made TEXT NOT NULL, nudge TEXT NOT NULL
+    id INTEGER PRIMARY KEY, examination INTEGER NOT NULL, made TEXT NOT NULL, nudge TEXT NOT NULL,
+    reader TEXT NOT NULL                        -- Empty if it came from a table.
 );
 CREATE INDEX corrections_of ON corrections (examination);
-CREATE TABLE readings (
+CREATE TABLE readings (                         -- See batch/readings.py.
     id INTEGER PRIMARY KEY, examination INTEGER NOT NULL, made TEXT NOT NULL,
-    reader TEXT NOT NULL, grade TEXT NOT NULL, blinded INTEGER
+    reader TEXT NOT NULL, grade TEXT NOT NULL, blinded INTEGER, is_consensus INTEGER NOT NULL,
+    number INTEGER NOT NULL, image TEXT NOT NULL
 );
+CREATE INDEX readings_of ON readings (examination);
 CREATE TABLE overview (                         -- Each row as the table and the worklist have it.
-    examination INTEGER PRIMARY KEY, status TEXT NOT NULL, row BLOB NOT NULL, listing BLOB NOT NULL
+    examination INTEGER PRIMARY KEY, row BLOB NOT NULL, listing BLOB NOT NULL,
+    number INTEGER NOT NULL, image TEXT NOT NULL
 );
-CREATE INDEX by_status ON overview (status);
 CREATE TABLE trends (                           -- What each measured scan says of its camera.
     examination INTEGER PRIMARY KEY, camera TEXT NOT NULL, day INTEGER, point TEXT NOT NULL
 );

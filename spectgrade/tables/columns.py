@@ -20,7 +20,7 @@ Columns = Mapping[str, Sequence[str]]
 """Each field with the headings that it may have, the preferred one first. `a*` is a prefix."""
 
 _HEADER_SEARCH_ROWS = 50
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "#null!", "-", "?", "."}
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
 
 
@@ -97,6 +97,8 @@ def _split_header(sheet: Sheet, required: Columns, fields: Columns) -> tuple[lis
     """Split off the headings, which take several rows if a required one is merged down."""
     (_, header), *rows = sheet.rows
     anchors = [_positions(header, headings)[0] for headings in required.values()]
+    if _has_row_names(header, rows):
+        return ["", *header], rows
     known = {heading_key(heading) for headings in fields.values() for heading in headings}
     while rows and rows[0].number in sheet.continued:
         if not any(_cell(rows[0], at) == header[at] for at in anchors):
@@ -107,6 +109,13 @@ def _split_header(sheet: Sheet, required: Columns, fields: Columns) -> tuple[lis
             for at, (upper, lower) in enumerate(pairs)
         ]
     return header, rows
+
+
+def _has_row_names(header: list[str], rows: list[Row]) -> bool:
+    """Whether each row starts with its number, for which R writes no heading."""
+    firsts = {row.cells[0] for row in rows if row.cells[0].isdigit()}
+    is_wider = all(len(row.cells) == len(header) + 1 for row in rows)
+    return is_wider and len(firsts) == len(rows) and any(row.cells[-1] for row in rows)
 
 
 def _joined_heading(upper: str, lower: str, known: set[str]) -> str:

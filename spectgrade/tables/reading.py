@@ -9,6 +9,7 @@ from typing import Any
 
 from spectgrade.errors import SpectgradeError
 from spectgrade.tables.sheet import Row, Sheet, clean_cell
+from spectgrade.tables.workbooks import read_workbook
 
 _MAX_BYTES = 64 * 2**20
 _DELIMITERS = ",;\t|"
@@ -30,11 +31,7 @@ def read_sheets(path: Path) -> Iterator[Sheet]:
         raise SpectgradeError(f"Cannot read the table {path}: {error.strerror}.") from error
     if len(content) > _MAX_BYTES:
         raise SpectgradeError(f"{path} is over {_MAX_BYTES >> 20} MiB, too large for a table.")
-    if content.startswith(_OLD_EXCEL_MAGIC):
-        raise SpectgradeError(f"{path} is an old or encrypted workbook. Save it as .xlsx or .csv.")
-    if content.startswith(_ZIP_MAGIC):
-        from spectgrade.tables.workbooks import read_workbook  # openpyxl is slow to import.
-
+    if content.startswith((_ZIP_MAGIC, _OLD_EXCEL_MAGIC)):
         yield from read_workbook(content, path)
     else:
         text = _decode(content, path)

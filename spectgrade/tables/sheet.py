@@ -47,7 +47,7 @@ def clean_cell(text: str) -> str:
 
 def sheet_of_rows(name: str, headings: Sequence[object], rows: Iterable[Iterable[object]]) -> Sheet:
     """Make a sheet of rows in memory. The headings are row 0."""
-    texts = ([_text(value) for value in row] for row in [headings, *rows])
+    texts = ([cell_text(value) for value in row] for row in [headings, *rows])
     return Sheet(name, [Row(number, cells) for number, cells in enumerate(texts) if any(cells)])
 
 
@@ -61,7 +61,10 @@ def sheet_of_frame(name: str, frame: "pd.DataFrame") -> Sheet:
     return sheet_of_rows(name, list(frame), values.itertuples(index=False))
 
 
-def _text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():  # One gap turns a column into floats.
+def cell_text(value: object) -> str:
+    # Whole numbers come as floats. One with more digits than a float holds shows as rounded.
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:.14E}"
     return "" if value is None else clean_cell(str(value))

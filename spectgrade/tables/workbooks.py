@@ -1,18 +1,18 @@
-"""The visible sheets of an .xlsx workbook, without their empty space."""
+"""The visible sheets of a workbook, without their empty space."""
 
 import io
+import posixpath
 import re
-import warnings
 import zipfile
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from xml.etree import ElementTree
 
-import openpyxl
-from openpyxl.utils import get_column_letter
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from spectgrade.errors import SpectgradeError
-from spectgrade.tables.sheet import Row, Sheet, clean_cell
+from spectgrade.tables.sheet import Row, Sheet, cell_text
 
 _Place = tuple[int, int]
 """A row and a column, both counted from 1."""
@@ -20,50 +20,74 @@ _Place = tuple[int, int]
 
 def read_workbook(content: bytes, path: Path) -> list[Sheet]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # They concern styles, not values.
-            values = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
-            formulas = openpyxl.load_workbook(io.BytesIO(content))
-        never_calculated = _asks_for_calculation(content)
+        book, parts = CalamineWorkbook.from_filelike(io.BytesIO(content)), _Parts(content)
+        return [
+            _sheet(str(path), book.get_sheet_by_name(one.name), *parts.blanked_cells(one.name))
+            for one in book.sheets_metadata
+            if (one.typ, one.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+        ]
     except MemoryError as error:
         raise SpectgradeError(f"{path} does not fit in memory. Save it as .csv.") from error
     except Exception as error:  # A damaged workbook raises whatever its zip or XML parser does.
         raise SpectgradeError(
-            f"{path} is damaged or is not an .xlsx workbook. Save it again as .xlsx or .csv."
+            f"{path} is damaged, encrypted or no workbook ({error}). Save it again as .xlsx or .csv."
         ) from error
-    return [
-        _sheet(str(path), sheet, _without_value(sheet, with_formulas, never_calculated))
-        for sheet, with_formulas in zip(values.worksheets, formulas.worksheets, strict=True)
-        if sheet.sheet_state == "visible"
-    ]
 
 
-def _asks_for_calculation(content: bytes) -> bool:
-    """Whether the workbook has the flag that libraries set. openpyxl reports it wrongly."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        parts = [archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml")]
-    return any(re.search(rb'fullCalcOnLoad="(1|true)"', part) for part in parts)
+class _Parts:
+    """An .xlsx file's XML, for what calamine reads as a blank or a 0 without a word."""
+
+    def __init__(self, content: bytes) -> None:
+        self._sheets: dict[str, bytes] = {}
+        self._never_calculated = False
+        if not zipfile.is_zipfile(io.BytesIO(content)):
+            return
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if "xl/workbook.xml" not in archive.namelist():
+                return
+            book = archive.read("xl/workbook.xml")
+            self._never_calculated = bool(re.search(rb'fullCalcOnLoad="(1|true)"', book))
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            targets = {one.get("Id"): posixpath.join("/xl", one.attrib["Target"]) for one in links}
+            for sheet in ElementTree.fromstring(book).iterfind(".//{*}sheet"):
+                link = next(value for key, value in sheet.items() if key.endswith("}id"))
+                self._sheets[sheet.attrib["name"]] = archive.read(targets[link][1:])
+
+    def blanked_cells(self, name: str) -> tuple[dict[_Place, str], dict[_Place, str]]:
+        """Find a sheet's errors with their text, and its formulas without a value by address."""
+        errors, results = {}, {}
+        for cell in self._cells(name):
+            value = cell.findtext("{*}v", "")
+            if cell.get("t") == "e":
+                errors[_place(cell.attrib["r"])] = value
+            # A formula that gave empty text has no value either, but has the type of text.
+            if cell.find("{*}f") is not None:
+                results[cell.attrib["r"]] = value or ("text" if cell.get("t") == "str" else "")
+        # XlsxWriter stores 0 as the result of every formula.
+        all_zero = self._never_calculated and set(results.values()) == {"0"}
+        return errors, {_place(at): at for at, value in results.items() if all_zero or not value}
+
+    def _cells(self, name: str) -> Iterator[ElementTree.Element]:
+        if name in self._sheets:
+            yield from ElementTree.fromstring(self._sheets[name]).iterfind(".//{*}c[@r]")
 
 
-def _without_value(sheet: Any, with_formulas: Any, never_calculated: bool) -> set[_Place]:
-    results = {
-        place: sheet._cells[place]
-        for place, cell in with_formulas._cells.items()
-        if cell.data_type == "f"
-    }
-    # XlsxWriter stores 0 as the result of every formula.
-    if never_calculated and all(cell.value == 0 for cell in results.values()):
-        return set(results)
-    # A formula that gave empty text has no value either, but has the type of text.
-    return {at for at, cell in results.items() if cell.value is None and cell.data_type == "n"}
+def _place(address: str) -> _Place:
+    letters = address.rstrip("0123456789")
+    column = sum(26**power * (ord(letter) - 64) for power, letter in enumerate(reversed(letters)))
+    return int(address[len(letters) :]), column
 
 
-def _sheet(name: str, sheet: Any, uncalculated: set[_Place]) -> Sheet:
+def _sheet(
+    name: str, sheet: CalamineSheet, errors: dict[_Place, str], uncalculated: dict[_Place, str]
+) -> Sheet:
     filled: dict[int, dict[int, str]] = defaultdict(dict)
-    # openpyxl's public ways make every cell up to the last, which may be a million rows down.
-    for (row, column), cell in sheet._cells.items():
-        has_value = cell.value is not None and (row, column) not in uncalculated
-        if has_value and (text := clean_cell(str(cell.value))):
-            filled[row][column] = text
+    for row, values in enumerate(sheet.to_python(skip_empty_area=False), 1):
+        for column, value in enumerate(values, 1):
+            if value != "" and (row, column) not in uncalculated and (text := cell_text(value)):
+                filled[row][column] = text
+    for (row, column), text in errors.items():
+        filled[row][column] = text
     continued = _fill_merged_cells(sheet, filled)
     used = {column for cells in filled.values() for column in cells}
     columns = sorted(used | {column for _, column in uncalculated})
@@ -72,17 +96,17 @@ def _sheet(name: str, sheet: Any, uncalculated: set[_Place]) -> Sheet:
         for number, cells in sorted(filled.items())
     ]
     addresses: dict[int, dict[int, str]] = defaultdict(dict)
-    for row, column in sorted(uncalculated):
-        addresses[row][columns.index(column)] = f"{get_column_letter(column)}{row}"
+    for (row, column), address in sorted(uncalculated.items()):
+        addresses[row][columns.index(column)] = address
     return Sheet(name, rows, continued=continued, uncalculated=dict(addresses))
 
 
-def _fill_merged_cells(sheet: Any, filled: dict[int, dict[int, str]]) -> frozenset[int]:
+def _fill_merged_cells(sheet: CalamineSheet, filled: dict[int, dict[int, str]]) -> frozenset[int]:
     """Copy merged cells down their first column. A note across columns is not a grade in each."""
     continued = set()
-    for merged in sheet.merged_cells.ranges:
-        if text := filled.get(merged.min_row, {}).get(merged.min_col):
-            for row in filled.keys() & range(merged.min_row + 1, merged.max_row + 1):
-                filled[row][merged.min_col] = text
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # Counted from 0.
+        if text := filled.get(top + 1, {}).get(left + 1):
+            for row in filled.keys() & range(top + 2, bottom + 2):
+                filled[row][left + 1] = text
                 continued.add(row)
     return frozenset(continued)

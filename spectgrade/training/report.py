@@ -23,7 +23,7 @@ from spectgrade.tables.writing import write_csv
 from spectgrade.training.cross_validation import CrossValidation
 from spectgrade.training.sites import site_names
 
-_TABLES = ("grades.csv", "folds.csv", "findings.csv", "scans.csv")
+_TABLES = ("grades.csv", "folds.csv", "findings.csv", "scans.csv", "suspect_labels.csv")
 REPORT_FILES = (CARD_NAME, *(f"evaluation/{name}" for name in (*EVALUATION_FILES, *_TABLES)))
 
 
@@ -53,11 +53,13 @@ def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
         points = BestViewPoint().fit_transform(features, ranks)
         embedding = {"Best View Point": (points, ordinality(points, ranks))}
         figures["latent"] = draw_embeddings(embedding, ranks, cohort.scale.names)
-    gallery = worst_errors(evaluation, lambda name, _: restore_uptake(scans[name]).uptake)
+    gallery = worst_errors(evaluation, lambda one, _: restore_uptake(scans[one.scan]))
     write_evaluation(folder, evaluation, gallery, figures)
     write_csv(folder / "grades.csv", grade_columns(len(cohort.scale)), map(grade_row, results))
     write_csv(folder / "folds.csv", ("scan", "grade", "patient", "fold"), _folds(cohort, run))
     write_csv(folder / "findings.csv", ("scan", "status", "reason"), map(asdict, cohort.findings))
+    suspects = _suspect_labels(cohort, results)
+    write_csv(folder / "suspect_labels.csv", list(suspects[0]), suspects)
     metrics = evaluation.metrics()
     warnings = [finding.reason for finding in cohort.findings if not finding.scan]
     outliers = run.outliers | copies_among(cohort.scans)
@@ -72,6 +74,25 @@ def report_training(run: CrossValidation, manifest: Manifest) -> Metrics:
         audited=run.audit,
     )
     return metrics
+
+
+def _suspect_labels(cohort: Cohort, results: list[ScanResult]) -> list[dict[str, object]]:
+    """Rank the labels by how many grades they lie from what a model that never saw them expects."""
+    probabilities, names = np.array([one.probabilities for one in results]), cohort.scale.names
+    errors = (probabilities * abs(np.arange(len(names)) - cohort.ranks[:, None])).sum(axis=1)
+    return [
+        {
+            "scan": results[row].scan,
+            "label": cohort.ranks[row],
+            "label_name": names[cohort.ranks[row]],
+            "grade": results[row].grade,
+            "grade_name": results[row].grade_name,
+            "p_label": probabilities[row, cohort.ranks[row]],
+            "expected_error": errors[row],
+            "trained_on": results[row].trained_on,
+        }
+        for row in np.argsort(-errors, kind="stable")
+    ]
 
 
 def _commissionings(

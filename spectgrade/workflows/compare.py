@@ -18,6 +18,7 @@ from spectgrade.comparison.ranking import rank_methods
 from spectgrade.comparison.task import Task
 from spectgrade.compat.runs import EarlierRun
 from spectgrade.config import Config
+from spectgrade.config_files import Configs, as_list
 from spectgrade.networks.device import device_here
 from spectgrade.output_folder import OutputFolder
 from spectgrade.running.local import Cost
@@ -42,7 +43,7 @@ def compare(
     out: StrPath,
     *,
     labels: StrPath | None = None,
-    config: StrPath | None = None,
+    config: Configs | None = None,
     settings: Mapping[str, Any] | None = None,
     scale: str | Sequence[str] | None = None,
     convention: str | None = None,
@@ -60,6 +61,7 @@ def compare(
     Args:
         data: A folder of labelled scans, or a CSV of features with the label last.
         config: A comparison preset or TOML file: "quick" for scans and "classical" for a table.
+            In a list of those, later ones go on top.
         settings: Changes such as `{"comparison.repeats": 3}`. Other keys go to every network.
         scheduler: The address of a Dask scheduler, to run the tasks there.
         jobs: How many processes to use on this machine. By default, as many as help.
@@ -77,7 +79,7 @@ def compare(
             plan.methods[name] = earlier.with_its_method(method)
     runner = Runner.checked(scheduler, jobs)
     own_device = device_here(device, runs_elsewhere=bool(scheduler))
-    owned, inputs = (*COMPARISON_FILES, "tasks"), (data, labels, config)
+    owned, inputs = (*COMPARISON_FILES, "tasks"), (data, labels, *as_list(config or ()))
     with OutputFolder(out, "compare", owned, overwrite=overwrite, inputs=inputs) as folder:
         if is_table:
             dataset = dataset_from_table(Path(data), scale, plan)

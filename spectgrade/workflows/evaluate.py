@@ -39,7 +39,8 @@ def evaluate(
 
     Args:
         grades: Results, or a file or DataFrame with `scan` and `grade`, and for ROC curves `p_0`,
-            `p_1`, ... To compare graders, a list of such, or a mapping from their names.
+            `p_1`, ... To compare graders, a list of such, or a mapping from their names. A
+            file can also be named as "NAME=FILE".
         labels: A label table as a file or a DataFrame, or a mapping from scans to grades.
         scale: The grades' names from normal upward, if the results do not carry them and they are
             not the usual four.
@@ -75,7 +76,7 @@ def evaluate(
         evaluation = scored()
         metrics = evaluation.metrics()
         folder.begin(metrics, evaluation_files(evaluation))
-        gallery = worst_errors(evaluation, inputs.uptake_of)
+        gallery = worst_errors(evaluation, inputs.scan_of)
         write_evaluation(folder.path, evaluation, gallery)
         folder.finish()
     return metrics
@@ -110,7 +111,7 @@ def plot_roc(
     if ax is None:
         from matplotlib import pyplot  # Importing it picks a backend, which is the caller's affair.
 
-        _, ax = pyplot.subplots(figsize=(5.5, 5.5), layout="constrained")
+        _, ax = pyplot.subplots(figsize=(5.5, 6.2), layout="constrained")
     rocs = [roc for roc in evaluation.scores.rocs if roc.kind == kind]
     draw_roc_on(ax, rocs, evaluation.metrics())
     return ax

@@ -59,7 +59,9 @@ def resample(
     """
     check_seed(seed)
     earlier = EarlierRun.find(out, "resample", overwrite=overwrite)
-    config = earlier.with_its_method(load_config("default", settings))
+    config = earlier.with_its_method(
+        load_config("default", {"rebalancing.method": "ogo-sp", **(settings or {})})
+    )
     if config.rebalancing.method != "ogo-sp":
         raise SpectgradeError("resample needs rebalancing.method to be ogo-sp.")
     frontier = frontier_distribution(config.rebalancing.frontier, config.rebalancing.quantiles)

@@ -8,7 +8,7 @@ from spectgrade.cohort.alignment_options import BatchAlignmentOptions
 from spectgrade.cohort.folds import assign_folds
 from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.compat.runs import EarlierRun
-from spectgrade.config_files import load_config
+from spectgrade.config_files import Configs, as_list, load_config
 from spectgrade.evaluation.summary import Metrics
 from spectgrade.model.folder import MODEL_ENTRIES, model_files
 from spectgrade.networks.device import device_here
@@ -30,7 +30,7 @@ def train(
     out: StrPath,
     *,
     labels: StrPath | None = None,
-    config: StrPath = "default",
+    config: Configs = "default",
     settings: Mapping[str, Any] | None = None,
     scale: str | Sequence[str] | None = None,
     convention: str | None = None,
@@ -51,7 +51,7 @@ def train(
     Args:
         data: A folder of scans, at any depth, with their labels.
         labels: The label table, if it is not in `data`.
-        config: A preset's name or a TOML file.
+        config: A preset's name or a TOML file, or a list of those in which later ones go on top.
         settings: Changes to the config, such as `{"training.epochs": 80}`.
         scale: The grades' names from normal upward, unless they are the usual four.
         convention: "radiological" or "neurological", for files that do not record their sides.
@@ -77,7 +77,7 @@ def train(
     # Settings that only their users can judge are tried now, not after the scans are read.
     cost_matrix(recipe.grading.costs or None, len(source.scale))
     frontier_distribution(recipe.rebalancing.frontier, recipe.rebalancing.quantiles)
-    owned, inputs = (*MODEL_ENTRIES, "evaluation"), [*source.paths, config]
+    owned, inputs = (*MODEL_ENTRIES, "evaluation"), [*source.paths, *as_list(config)]
     with OutputFolder(out, "train", owned, overwrite=overwrite, inputs=inputs) as folder:
         folds = recipe.training.folds
         cohort = source.load_usable(recipe.preprocessing, folds, progress)

@@ -10,7 +10,8 @@ import pytest
 
 import spectgrade
 from spectgrade import SpectgradeError
-from spectgrade.batch.store import Stated, Store
+from spectgrade.batch.examination import Stated
+from spectgrade.batch.store import Store
 from spectgrade.readers.discovery import find_scans
 from spectgrade.storage.database import Database
 from spectgrade.storage.files import fingerprint

@@ -140,7 +140,7 @@ def test_net_benefit_is_vickers_and_elkins():
     p_abnormal = np.repeat([0.3, 0.02, 0.3, 0.02], counts)
     probabilities = np.c_[1 - p_abnormal, p_abnormal, np.zeros((902, 2))]
     men = cases(np.repeat([1, 1, 0, 0], counts), [0] * 902, probabilities=probabilities)
-    (benefit,) = net_benefit(men, None, None)[np.isclose(THRESHOLDS, 0.1)]
+    (benefit,) = net_benefit(men, None)[np.isclose(THRESHOLDS, 0.1)]
     assert benefit == pytest.approx(65 / 902 - 225 / 902 / 9)
 
 

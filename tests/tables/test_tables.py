@@ -60,7 +60,7 @@ def test_a_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch):
         raise MemoryError
 
     path = write_workbook(tmp_path, [["scan", "grade"]])
-    monkeypatch.setattr(openpyxl, "load_workbook", exhausted)
+    monkeypatch.setattr("spectgrade.tables.workbooks._sheet", exhausted)
     with pytest.raises(SpectgradeError, match="does not fit in memory"):
         read(path)
 

@@ -15,7 +15,7 @@ from spectgrade.reports.figures import colour, dashes, grader_colour, house_styl
 def draw_trust(evaluation: Evaluation, p_abnormal: np.ndarray) -> Figure:
     cases = evaluation.cases
     corrected = evaluation.corrected_p_abnormal
-    bins = reliability(p_abnormal if corrected is None else corrected, cases.true > 0)
+    bins = reliability(p_abnormal, cases.true > 0)
     abnormal = bins.observed * bins.counts
     low, high = stats.beta.ppf([[0.025], [0.975]], abnormal + 0.5, bins.counts - abnormal + 0.5)
     with house_style():
@@ -25,10 +25,11 @@ def draw_trust(evaluation: Evaluation, p_abnormal: np.ndarray) -> Figure:
         left.vlines(bins.predicted, low, high, color=colour(0), alpha=0.45)
         left.scatter(bins.predicted, bins.observed, 12 + 8 * np.sqrt(bins.counts), color=colour(0))
         if corrected is not None:
-            left.collections[-1].set_label("Corrected for the mix of grades")
-            stated = reliability(p_abnormal, cases.true > 0)
-            left.plot(stated.predicted, stated.observed, "x", color="0.45", label="As stated")
-            left.legend(loc="upper left", frameon=True)
+            left.collections[-1].set_label("As stated")
+            moved = reliability(corrected, cases.true > 0)
+            left.plot(
+                moved.predicted, moved.observed, "x", color="0.45", label="At the labels' mix"
+            )
         left.set_title(f"Reliability (calibration error {bins.error:.3f})")
         left.set(xlabel="Stated probability of abnormal", ylabel="Share labelled abnormal")
 
@@ -38,8 +39,9 @@ def draw_trust(evaluation: Evaluation, p_abnormal: np.ndarray) -> Figure:
         if not review.all():
             wrong = (cases.true > 0) != (cases.predicted > 0)
             point = review.mean(), wrong[~review].mean()
-            right.plot(*point, "D", color=colour(3), label="As marked", clip_on=False)
-            right.legend()
+            right.plot(*point, "D", color=colour(3), label="As marked for review", clip_on=False)
+        if corrected is not None or not review.all():
+            figure.legend(loc="outside lower center", ncols=3)
         right.set_title("Normal-or-abnormal errors left after review")
         right.set(xlabel="Share of scans sent to review", ylabel="Error among the rest")
         right.set_ylim(bottom=0)
@@ -82,7 +84,7 @@ def draw_training(curves: Sequence[Sequence[Mapping[str, float]]]) -> Figure:
                 axes.plot(steps, losses, color=colour(fold), label=f"fold {fold + 1}")
             axes.set(title=title, xlabel="Step")
         axes.set_ylim(bottom=0)
-        axes.legend(ncols=3, fontsize=9)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", fontsize=9)
     return figure
 
 

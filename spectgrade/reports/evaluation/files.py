@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from spectgrade.cohort.label import Label
 from spectgrade.errors import SpectgradeError
 from spectgrade.evaluation import bootstrap
+from spectgrade.evaluation.predictions import Prediction
 from spectgrade.evaluation.summary import Evaluation
+from spectgrade.measurement.scan import Scan
 from spectgrade.reports import wording
 from spectgrade.reports.brain_images import thumbnail
 from spectgrade.reports.evaluation.diagnostics import draw_decision_curve, draw_trust
@@ -114,7 +116,7 @@ def _write_roc_table(path: Path, evaluation: Evaluation, trained_on: str | None)
 
 
 def worst_errors(
-    evaluation: Evaluation, uptake_of: Callable[[str, Label], np.ndarray | None]
+    evaluation: Evaluation, scan_of: Callable[[Prediction, Label], Scan | None]
 ) -> list[dict[str, Any]]:
     """Picture the largest and most confident errors, as far as their scans are at hand."""
     cases = evaluation.cases
@@ -126,12 +128,12 @@ def worst_errors(
     for row in np.lexsort((belief, -distance))[: min(_SHOWN, np.count_nonzero(distance))]:
         prediction, label = evaluation.pairs[row]
         try:
-            uptake = uptake_of(prediction.scan, label)
+            scan = scan_of(prediction, label)
         except SpectgradeError:
             continue
-        if uptake is not None:
-            picture = thumbnail(uptake)
-            gallery.append({"prediction": prediction, "label": label, "picture": picture})
+        if scan is not None:
+            drawn = {"picture": thumbnail(scan.uptake), "sides_known": scan.header.sides_known}
+            gallery.append({"prediction": prediction, "label": label, **drawn})
     return gallery
 
 
@@ -181,6 +183,7 @@ def methods_paragraph(evaluation: Evaluation) -> str:
         f"Excluded were {metrics['n_refused']} scans that were given no grade, "
         f"{metrics['n_unmatched']} scans or labels without a match"
         + (f", and {metrics['n_not_common']} scans that not every grader had." if several else "."),
+        wording.unknown_patients(metrics),
         f"The {metrics['n_review']} scans marked for review were kept.",
         f"Any grade above {scale[0]} counted as positive. Sensitivity and specificity have Wilson "
         "intervals and likelihood ratios log intervals, at an effective sample size that allows "
@@ -206,4 +209,4 @@ def methods_paragraph(evaluation: Evaluation) -> str:
             "Agreement is quadratic kappa, averaged over the pairs of readers on the scans that "
             "both read; its difference has a t interval from the bootstrap's standard error."
         )
-    return " ".join([*sentences, *wording.simulation_notices(metrics)])
+    return " ".join(filter(None, [*sentences, *wording.simulation_notices(metrics)]))

@@ -51,7 +51,7 @@ def question(roc: Roc, names: Sequence[str]) -> str:
 
 def draw_roc(rocs: Sequence[Roc], metrics: Mapping[str, Any]) -> Figure:
     with house_style():
-        figure = Figure(figsize=(10.5, 6.4))
+        figure = Figure(figsize=(10.5, 6.4 + 0.45 * math.ceil(len(metrics["scale"]) / 2)))
         for axes, (kind, title) in zip(figure.subplots(1, 2), _PANELS.items(), strict=True):
             _draw_panel(axes, [roc for roc in rocs if roc.kind == kind], metrics["scale"])
             axes.set_title(title)
@@ -94,12 +94,12 @@ def _draw_panel(
         handles.append(Line2D([], [], label=label, **line, **point))
     axes.legend(
         handles=handles,
-        loc="lower right",
-        handlelength=4,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.13),
+        ncols=2,
+        handlelength=3,
         labelspacing=0.8,
-        fontsize=7 if small or len(handles) > 6 else 9.5,
-        frameon=True,
-        edgecolor="none",
+        fontsize=7 if small or len(handles) > 6 else 9,
     )
     axes.set(xlim=(-0.01, 1), ylim=(0, 1.01), aspect="equal")
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity")

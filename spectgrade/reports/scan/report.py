@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from spectgrade.flags import Code
-from spectgrade.measurement.scan import Refusal, Scan
+from spectgrade.measurement.scan import Header, Refusal, Scan
 from spectgrade.model.manifest import Manifest
 from spectgrade.model.norms import Norms
 from spectgrade.model.site_profiles import match_site
@@ -68,6 +68,11 @@ class ScanReport:
     colour_map: str = DEFAULT_COLOUR_MAP
     conclusion: Conclusion | None = None
 
+    @classmethod
+    def of_result(cls, result: ScanResult, *, sides_known: bool) -> "ScanReport":
+        """Report a result whose scan and model are not at hand."""
+        return cls(result, Refusal(result.scan, (), Header(sides_known=sides_known)), None)
+
     @property
     def who(self) -> list[str]:
         header, age = self.scan.header, self.result.age
@@ -89,11 +94,11 @@ class ScanReport:
     def headline(self) -> str:
         result = self.result
         if result.status == "refused":
-            return f"This scan was not {'graded' if self.manifest else 'measured'}"
+            return f"This scan was not {'graded' if result.model else 'measured'}"
         if has_flag(result, Code.OUT_OF_DISTRIBUTION):
             return "Review: this scan is unlike those that the model knows"
         if self.unreliable:
-            return f"Review: the {'grade' if self.manifest else 'ratios'} may be wrong"
+            return f"Review: the {'grade' if result.model else 'ratios'} may be wrong"
         if result.grade is None:
             return "Striatal binding ratios"
         if rivals := rival_grades(result):
@@ -126,7 +131,7 @@ class ScanReport:
     @property
     def notices(self) -> list[str]:
         notices = []
-        if self.manifest and self.manifest.trained_on == "simulated":
+        if self.result.trained_on == "simulated":
             notices.append(wording.SIMULATED_MODEL)
         if self.scan.header.origin == "simulated":
             notices.append("This scan is simulated.")

@@ -1,11 +1,13 @@
 """A scan's report as a web page."""
 
+import re
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from spectgrade.measurement.crop import crop_on_mni
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.norms import Norms
 from spectgrade.reports import brain_images
@@ -21,6 +23,7 @@ from spectgrade.reports.charts import Dot, Plot, age_plot
 from spectgrade.reports.pages import render_page
 from spectgrade.reports.scan.report import ScanReport
 from spectgrade.results.result import Entry
+from spectgrade.results.version import Version
 
 _VIEWER_MM = range(-24, 41, 4)
 # A map weaker than this is drawn faintly, so that a normal scan's noise is not made to glow.
@@ -28,11 +31,30 @@ _FULL_SALIENCY = {"occlusion": 1.0, "grad-cam": 1e-9}
 
 
 def scan_page(
-    report: ScanReport, entry: Entry, saliency: tuple[str, np.ndarray] | None = None
+    report: ScanReport,
+    entry: Entry,
+    version: Version,
+    saliency: tuple[str, np.ndarray] | None = None,
 ) -> bytes:
     pictures = _pictures(report, report.scan, saliency) if isinstance(report.scan, Scan) else None
     content = {"report": report, "result": report.result, "model": report.manifest}
-    return render_page("scan.html", entry=entry, pictures=pictures, **content)
+    return render_page(
+        "scan.html", entry=entry, mark=page_mark(entry, version), pictures=pictures, **content
+    )
+
+
+def page_mark(entry: Entry, version: Version) -> str:
+    """Name the result that a page shows, so that `view` never takes it for another's."""
+    return f"result {entry.key} {version.number} {version.seed}"
+
+
+def parts_of(page: str) -> dict[str, str]:
+    """Cut a page into the parts that scan.html marks. Users' text cannot hold such a mark."""
+    return dict(re.findall(r"(?s)<!--part (\w+)-->(.*?)<!--/part-->", page))
+
+
+def without_answers(pictures: str) -> str:
+    return re.sub(r"(?s)<!--answer-->.*?<!--/answer-->", "", pictures)
 
 
 def _pictures(
@@ -42,7 +64,7 @@ def _pictures(
     if saliency:
         method, evidence = saliency
         evidence = evidence / max(evidence.max(), _FULL_SALIENCY[method])
-        strengths = brain_images.crop_on_mni(evidence, scan.method)
+        strengths = crop_on_mni(evidence, scan.method)
 
     def drawn(view: View) -> dict[str, Any]:
         picture = view.picture(scan.uptake)
@@ -63,7 +85,7 @@ def _pictures(
         "first_slice": _VIEWER_MM.index(4),
         "others": list(map(drawn, (CORONAL, *SAGITTAL))),
         "colour_bar": brain_images.colour_bar(),
-        "colours": _colour_tables(),
+        "colours": colour_tables(),
         "z_map": _z_map(report.z_picture) if report.z_picture else None,
         "age_plot": _age_plot(report.norms, scan) if report.norms else None,
         "window": brain_images.SBR_SCALE,
@@ -72,7 +94,7 @@ def _pictures(
 
 
 @cache
-def _colour_tables() -> dict[str, list[str]]:
+def colour_tables() -> dict[str, list[str]]:
     """List each colour map's red, green and blue, as an SVG filter takes them."""
     tables = {name: palette(33, name)[:, :3].T / 255 for name in brain_images.COLOUR_MAPS}
     return {

@@ -1,223 +1,136 @@
-// Drawing the worklist, and answering its controls.
+// Which scans the worklist shows, in what order, and drawing them.
+const { scale, rows, oldBatch, blinded } = JSON.parse(byId("data").textContent);
+const PAGE_SIZE = 100;
 const FILTERS = ["search", "status", "grade"];
+const URGENCY = { review: 0, refused: 1, graded: 2, measured: 2 };
+const PLACE = `place ${new URL(".", location).pathname}`;
+const names = new Intl.Collator(undefined, { numeric: true });
+// `start` counts all sorted scans, shown or not, so that it holds still while readings thin the list.
+const view = { sort: blinded ? "scan" : "status", direction: 1, search: "", status: "", grade: "", start: 0, scroll: 0, ...recalled(PLACE) };
+// The served worklist puts its own here.
+const extras = { state: () => "", cells: () => ({}), totals: () => "", onLeave() {} };
 let order = [];
 let shown = [];
 
-const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+// Only a patient with several scans gets a link to their page.
+const scansOf = new Map();
+for (const { patientPage } of rows) scansOf.set(patientPage, (scansOf.get(patientPage) ?? 0) + 1);
+
+function sortedRows() {
+  if (view.sort === "scan") return [...rows].sort((a, b) => view.direction * names.compare(a.scan, b.scan));
+  const value = (row) => (view.sort === "status" ? URGENCY[row.status] : row[view.sort]);
+  return [...rows].sort((a, b) => (value(a) === null) - (value(b) === null) || view.direction * (value(a) - value(b)));
+}
+
+function isWanted(row) {
+  return [row.scan, row.patient].some((text) => text.toLowerCase().includes(view.search.toLowerCase()))
+    && ["", row.status, extras.state(row)].includes(view.status)
+    && ["", String(row.grade)].includes(view.grade);
+}
 
 function percent(share) {
   return share > 0.99 ? ">99%" : share < 0.01 ? "<1%" : `${Math.round(100 * share)}%`;
 }
 
 function linkTo(page, row, text) {
-  if (row.hasOldPage && isConcealed(row)) return `${text} (grade it again for a page that can be blinded)`;
-  return carrySession(element("a", { href: page }, text), () => {
-    Object.assign(view, { scroll: scrollY, visited: row.key });
-    rememberSession();
-    return fragmentFor(row);
-  });
+  const onclick = () => {
+    remember(PLACE, Object.assign(view, { scroll: scrollY, visited: row.page }));
+    extras.onLeave();
+  };
+  return element("a", { href: page, onclick }, text);
 }
 
-function gradeCell(row, rank) {
-  const note = (text) => element("div", { className: "muted" }, text);
-  const grade = element("b", {}, scale[rank ?? row.grade] ?? "");
-  if (rank !== null && row.grade !== null && rank !== row.grade) return [grade, note(`model: ${scale[row.grade]}`)];
-  return [grade, note(row.low === row.high ? "" : `${scale[row.low]} to ${scale[row.high]}`)];
+const note = (text, className = "") => element("div", { className }, text);
+
+function scanCell(row) {
+  const parts = [linkTo(row.page, row, row.scan)];
+  if (row.patientPage && scansOf.get(row.patientPage) > 1) parts.push(note(linkTo(row.patientPage, row, `All scans of ${row.patient}`)));
+  if (row.thumbnail && !row.sidesKnown) parts.push(note("Left and right are not certain."));
+  if (row.finalisedBy) parts.push(note(`Finalised by ${row.finalisedBy}`));
+  if (row.lostConclusion) parts.push(note("The result has changed since it was finalised: read it again.", "again"));
+  return [...parts, note(row.reason ?? "")];
 }
 
-function answerCells(row, rank) {
-  if (isConcealed(row)) return { status: [element("span", { className: "muted" }, "blinded")], grade: [], abnormal: [], right: [], left: [] };
+// A row that a blinded reader has yet to read comes without its answers.
+function answerCells(row) {
+  if (!row.status) return { status: [note("blinded")], grade: [], abnormal: [], right: [], left: [] };
   return {
     status: [row.status],
-    grade: gradeCell(row, rank),
+    grade: [element("b", {}, scale[row.grade] ?? ""), note(row.low === row.high ? "" : `${scale[row.low]} to ${scale[row.high]}`)],
     abnormal: [row.abnormal === null ? "" : percent(row.abnormal)],
     right: [row.right?.toFixed(2) ?? ""],
     left: [row.left?.toFixed(2) ?? ""],
   };
 }
 
-function scanCell(row) {
-  const parts = [linkTo(row.page, row, row.scan)];
-  if (row.patientPage) parts.push(element("div", {}, linkTo(row.patientPage, row, `All scans of ${row.patient}`)));
-  if (row.thumbnail && !row.sidesKnown) parts.push(element("div", {}, "Left and right are not certain."));
-  if (!isConcealed(row)) parts.push(element("div", {}, row.reason));
-  return parts;
-}
-
-function readingControls(row, line) {
-  const shownGrade = gradeNameOf(row.key);
-  const rank = rankOf(shownGrade, scale);
-  const options = scale.map((name, at) => new Option(name, at));
-  const choice = element("select", { ariaLabel: `Your grade for ${row.scan}` }, new Option("not read", ""), ...options);
-  const give = (grade) => {
-    const isStale = gradeNameOf(row.key) !== shownGrade;
-    if (!isStale) setReading(row.key, grade, "worklist");
-    say(isStale ? `The reading of ${row.scan} was changed elsewhere, and is kept. Choose again to replace it.` : "");
-    // The row stays where it is, whatever the filter, so that the next one does not slide under the pointer.
-    const redrawn = tableRow(row);
-    line.replaceWith(redrawn);
-    redrawn.querySelector("select").focus({ preventScroll: true });
-    showTotals();
-  };
-  choice.value = rank ?? "";
-  choice.onchange = () => give(scale[choice.value] ?? null);
-  const controls = [choice];
-  if (row.grade !== null && !isConcealed(row)) {
-    controls.push(element("button", { disabled: rank !== null, onclick: () => give(scale[row.grade]) }, "Confirm"));
-  }
-  if (shownGrade !== null && rank === null) controls.push(element("div", { className: "muted" }, `${shownGrade}, on another scale`));
-  return controls;
-}
-
-function tableRow(row) {
-  const rank = readRank(row);
-  const line = element("tr", { className: isConcealed(row) ? "" : row.status });
-  line.classList.toggle("read", rank !== null);
-  line.classList.toggle("visited", row.key === view.visited);
+// `inPlace` is the line on the page that the cells are for, if it is drawn anew.
+function tableRow(row, inPlace) {
+  const className = [row.status, extras.state(row), row.page === view.visited ? "visited" : ""].join(" ");
+  const line = element("tr", { className });
   const cells = {
-    picture: row.thumbnail ? [element("img", { src: row.thumbnail, alt: "Axial slab" })] : [],
+    picture: row.thumbnail ? [element("img", { loading: "lazy", src: row.thumbnail, alt: "Axial slab" })] : [],
     scan: scanCell(row),
-    ...answerCells(row, rank),
-    reading: isReadable(row) ? readingControls(row, line) : [],
+    ...answerCells(row),
+    ...extras.cells(row, inPlace ?? line),
   };
-  line.append(...Object.entries(cells).map(([className, parts]) => element("td", { className }, ...parts)));
+  line.append(...Object.entries(cells).map(([name, parts]) => element("td", { className: name }, ...parts)));
   return line;
 }
 
 function showTotals() {
-  const count = rows.filter((row) => readRank(row) !== null).length;
-  byId("download").textContent = `Download ${counted(count, "label")}`;
-  byId("download").disabled = count === 0;
-  byId("progress").textContent = `${count} of ${rows.filter(isReadable).length} read.`;
-  showStorageNotices();
-  rememberSession();
+  const statuses = blinded ? { refused: "refused" } : { review: "to review", refused: "refused" };
+  const counts = Object.entries(statuses).map(([status, words]) => `${rows.filter((row) => row.status === status).length} ${words}`);
+  byId("totals").textContent = `${counted(rows.length, "scan")}: ${counts.join(", ")}. ${extras.totals()}`;
 }
 
-function showControls() {
-  document.documentElement.classList.toggle("blinded", isBlinded());
-  byId("blinded").checked = isBlinded();
-  if (document.activeElement !== byId("reader")) byId("reader").value = readerName();
-  for (const id of FILTERS) if (byId(id).value !== view[id]) byId(id).value = view[id];
-  for (const option of document.querySelectorAll("option.answer")) option.disabled = isBlinded();
-  for (const heading of document.querySelectorAll("th[data-key]")) {
-    heading.firstElementChild.disabled = isBlinded() && heading.dataset.key !== "scan";
-    heading.ariaSort = heading.dataset.key !== view.sort ? null : view.direction > 0 ? "ascending" : "descending";
-  }
-}
-
-function startOfPreviousPage() {
-  const earlier = order.slice(0, view.start).filter(isWanted);
+function startOfPageUpTo(end) {
+  const earlier = order.slice(0, end).filter(isWanted);
   return earlier.length > PAGE_SIZE ? order.indexOf(earlier.at(-PAGE_SIZE)) : 0;
 }
 
-function showPage() {
-  if (!order.slice(view.start).some(isWanted)) view.start = startOfPreviousPage();
+function showPage(start) {
+  view.start = order.slice(start).some(isWanted) ? start : startOfPageUpTo(start);
   const passed = order.slice(0, view.start).filter(isWanted).length;
   const ahead = order.slice(view.start).filter(isWanted);
   shown = ahead.slice(0, PAGE_SIZE);
-  byId("rows").replaceChildren(...shown.map(tableRow));
+  byId("rows").replaceChildren(...shown.map((row) => tableRow(row)));
   byId("range").textContent = shown.length ? `${passed + 1}–${passed + shown.length} of ${passed + ahead.length}` : "No scan matches";
   byId("previous").disabled = passed === 0;
   byId("next").disabled = ahead.length <= PAGE_SIZE;
-  showTotals();
+  remember(PLACE, view);
 }
 
 function showList(changes = {}) {
   Object.assign(view, changes);
-  dropWhatBlindingForbids();
   order = sortedRows();
-  showControls();
-  showPage();
-}
-
-function turnPage(start) {
-  view.start = start;
-  showPage();
-}
-
-function download() {
-  downloadLabels(readLabels(), "labels.csv");
-  for (const reading of unsavedReadings()) reading.downloaded = true;
-  showTotals();
-}
-
-function replaceReadings(conflicts) {
-  const unchanged = conflicts.filter(({ key, kept }) => gradeNameOf(key) === kept);
-  for (const { key, grade, reader } of unchanged) setReading(key, grade, "worklist", reader);
-  byId("loaded").replaceChildren(`Replaced ${counted(unchanged.length, "reading")}.`);
-  showList();
-}
-
-async function loadTable(file) {
-  const labels = parseLabels(decodeTable(new Uint8Array(await file.arrayBuffer())));
-  const report = byId("loaded");
-  report.hidden = false;
-  if (!labels) {
-    report.replaceChildren(`Nothing was loaded: ${file.name} must be a CSV file with the headings scan and grade in its first row.`);
-    return;
-  }
-  const { loaded, same, problems, conflicts } = loadLabels(labels);
-  report.replaceChildren(
-    `Loaded ${counted(loaded, "reading")}; ${same} already here; ${counted(problems.length, "row")} not used.`,
-    element("ul", {}, ...problems.map((problem) => element("li", {}, problem))),
-  );
-  if (conflicts.length) {
-    const text = `Replace ${counted(conflicts.length, "reading")} with the table's`;
-    report.append(element("button", { onclick: () => replaceReadings(conflicts) }, text));
-  }
-  showList();
-}
-
-function connectControls() {
   for (const heading of document.querySelectorAll("th[data-key]")) {
-    const sort = heading.dataset.key;
-    heading.firstElementChild.onclick = () => showList({ sort, direction: view.sort === sort ? -view.direction : 1, start: 0 });
+    heading.ariaSort = heading.dataset.key !== view.sort ? null : view.direction > 0 ? "ascending" : "descending";
   }
-  for (const id of FILTERS) byId(id).oninput = () => showList({ [id]: byId(id).value, start: 0 });
-  byId("previous").onclick = () => turnPage(startOfPreviousPage());
-  byId("next").onclick = () => turnPage(order.indexOf(shown.at(-1)) + 1);
-  byId("reader").oninput = () => changeRecord("reader", { name: byId("reader").value.trim() });
-  byId("blinded").onchange = () => {
-    changeRecord("blinded", { on: byId("blinded").checked });
-    showList();
-  };
-  byId("download").onclick = download;
-  byId("load").onclick = () => byId("table-file").click();
-  byId("table-file").onchange = async ({ target }) => {
-    if (target.files.length) await loadTable(target.files[0]);
-    target.value = "";
-  };
-  onStoreChange(showList);
+  showPage(view.start);
 }
 
-function offerUnproven(labels) {
-  byId("unproven").hidden = labels.length === 0;
-  byId("download-unproven").textContent = `Save ${counted(labels.length, "old reading")}`;
-  byId("download-unproven").onclick = () => downloadLabels(labels, "old-labels.csv");
-}
-
+// The focus goes to the scan that was last open or, if the filter now hides it, to the next.
 function restorePlace() {
+  const visited = order.findIndex((row) => row.page === view.visited);
+  const row = visited < 0 ? null : order.slice(visited).find(isWanted);
+  if (row && !shown.includes(row)) showPage(order.indexOf(row));
   history.scrollRestoration = "manual";
   scrollTo(0, view.scroll);
-  document.querySelector(".visited")?.scrollIntoView({ block: "nearest" });
+  if (row) byId("rows").children[shown.indexOf(row)].querySelector("a").focus();
 }
 
-function start() {
-  if (!record("worklist")) changeRecord("worklist", {});
-  const contested = keepUnseenCorrections();
-  receiveRecords();
-  const unproven = takeOverOldReadings();
-  const { step } = session;
-  Object.assign(session, { records: {}, step: undefined, owed: undefined, position: undefined, left: undefined });
-  dropWhatBlindingForbids();
-  if (contested.length) say(`The reading of ${contested.join(", ")} was changed here after its page was opened, and is kept.`);
-  else if (step && openNeighbour(step)) return;
-  session.before = {};
-  offerUnproven(unproven);
-  connectControls();
+function startWorklist() {
+  for (const heading of document.querySelectorAll("th[data-key]")) {
+    const sort = heading.dataset.key;
+    heading.firstElementChild.onclick = () => showList({ sort, direction: view.sort === sort ? -view.direction : 1, start: 0, visited: "" });
+  }
+  for (const id of FILTERS) {
+    byId(id).value = view[id];
+    byId(id).oninput = () => showList({ [id]: byId(id).value, start: 0, visited: "" });
+  }
+  byId("previous").onclick = () => showList({ start: startOfPageUpTo(view.start), visited: "" });
+  byId("next").onclick = () => showList({ start: order.indexOf(shown.at(-1)) + 1, visited: "" });
+  showTotals();
   showList();
-  byId("worklist").hidden = false;
-  addEventListener("DOMContentLoaded", restorePlace);
+  restorePlace();
 }
-
-start();
