@@ -1,10 +1,12 @@
 import math
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 from threadpoolctl import threadpool_limits
 
 import spectgrade
@@ -63,3 +65,11 @@ def model(cohort, tmp_path_factory):
 @pytest.fixture(scope="session")
 def left_lesion():
     return left_lesion_on(None)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])

@@ -149,3 +149,10 @@ def mni_coordinates():
 
 def cautions_of(raw):
     return tuple(map(str, raw.flags))
+
+
+def downloaded_rows(page, button="#download"):
+    with page.expect_download() as started:
+        page.click(button)
+    with started.value.path().open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))

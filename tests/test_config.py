@@ -38,3 +38,15 @@ def test_mistakes_are_explained(tmp_path, toml, message):
     (tmp_path / "mine.toml").write_text(toml)
     with pytest.raises(SpectgradeError, match=message):
         load_config(tmp_path / "mine.toml")
+
+
+def test_later_configs_go_on_top(tmp_path):
+    (tmp_path / "mine.toml").write_text("[training]\nfolds = 3\n")
+    layered, quick = load_config(["quick", tmp_path / "mine.toml"]), load_config("quick")
+    assert (layered.training.folds, layered.training.epochs) == (3, quick.training.epochs)
+    assert load_config([tmp_path / "mine.toml", "default"]) == load_config()
+
+
+def test_a_setting_of_the_graph_still_chooses_ogo_sp():
+    assert load_config().rebalancing.method == "progression"
+    assert load_config(settings={"rebalancing.frontier": "gamma"}).rebalancing.method == "ogo-sp"

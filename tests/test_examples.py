@@ -4,15 +4,18 @@ import doctest
 import importlib
 import inspect
 import re
+import runpy
 import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import nbformat
 import numpy as np
 import pandas as pd
 import pydicom
 import pytest
 import torch
+from nbclient import NotebookClient
 
 import spectgrade
 from tests.dicom_files import write_multiframe
@@ -83,3 +86,23 @@ def test_the_tutorial(tmp_path, monkeypatch):
     code = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
     run(doctest.DocTestParser().get_doctest(code, {}, "tutorial", None, 0), AllButTheFigures())
     assert (tmp_path / "roc.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_notebook(tmp_path):
+    notebook = nbformat.read(DOCS.parent / "examples/notebook.ipynb", 4)
+    NotebookClient(notebook, timeout=300).execute(cwd=tmp_path)
+    shown = [one.get("data", {}) for cell in notebook.cells for one in cell.get("outputs", ())]
+    html = " ".join(one.get("text/html", "") for one in shown)
+    assert html.count("trained on simulated scans") == 2
+    assert sum("image/png" in one for one in shown) == 2
+
+
+@pytest.mark.usefixtures("quick_reports")
+def test_the_monai_backbone(cohort, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("spectgrade.training.fitting.step_count", lambda *_: 2)
+    monkeypatch.setattr("sys.argv", ["", str(cohort), str(tmp_path)])
+    runpy.run_path(DOCS.parent / "examples/monai_backbone.py")
+    assert "trained on simulated scans" in capsys.readouterr().out
+    model, scan = spectgrade.Model.load(tmp_path), next(cohort.glob("scans/*"))
+    assert model.saliency(scan, method="grad-cam").get_fdata().max() > 0
+    assert model.features(scan).shape[1] == 32

@@ -1,12 +1,11 @@
-"""What each part of the default earns.
+"""What the resamplers earn with few mild scans, and what each other part of the default does.
 
-A variant is one network on a whole training cohort, calibrated on the next seed's training cohort.
-That costs a fifth of five folds, whose out-of-fold predictions it stands in for.
+A variant is one network on a training cohort, with no site profiles, calibrated on the next seed's
+training cohort. That costs a fifth of five folds, whose out-of-fold predictions it stands in for.
 """
 
 from functools import cache, partial
 
-import accuracy
 import numpy as np
 import torch
 import workbench
@@ -15,67 +14,72 @@ from scoring import Scores
 from spectgrade.config import Preprocessing
 from spectgrade.config_files import load_config, parse_assignments
 from spectgrade.model.calibration import Calibration
+from spectgrade.model.ratio_model import Evidence
 from spectgrade.networks.torch_inference import in_chunks
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade
 from spectgrade.training.batches import Samples
-from spectgrade.training.fitting import fit_network
+from spectgrade.training.fitting import fit_network, fit_ratio_models
+
+RESAMPLERS = ("progression", "ogo-sp", "balanced-batches")
+MILD_SCANS = (5, 10, 40)
+OTHERS = (
+    "rebalancing.method=none",
+    "augmentation.blur_fwhm_mm=0 augmentation.gain=0 augmentation.noise=0",
+    "network.backbone=compact",
+    "network.head=softmax",
+)
 
 
-def _without(*augmentations: str) -> str:
-    return " ".join(f"augmentation.{name}=0" for name in augmentations)
+def _grades(changes: str, mild: int, seed: int, cohorts: list[Samples], test: Samples) -> list:
+    """Of the network alone, and joined to the ratios."""
+    config, own = load_config("default", parse_assignments(changes.split())), cohorts[seed]
+    training = own.take(np.flatnonzero((own.ranks != 1) | ((own.ranks == 1).cumsum() <= mild)))
+    network = fit_network(training, config, torch.device("cpu"), np.random.default_rng(seed))
+    ratio_models = fit_ratio_models(training, np.ones(len(training.ranks)), config)
 
-
-VARIANTS = {
-    "one network": "",
-    "balanced batches": "rebalancing.method=balanced-batches",
-    "no rebalancing": "rebalancing.method=none",
-    "no blur, gain or noise": _without("blur_fwhm_mm", "gain", "noise"),
-    "no shared hemispheres": "network.backbone=compact",
-    "softmax": "network.head=softmax",
-}
-
-
-def _grades(changes: str, seed: int, cohorts: list[Samples], tests: list[Samples]) -> list:
-    config = load_config("default", parse_assignments(changes.split()))
-    network = fit_network(cohorts[seed], config, torch.device("cpu"), np.random.default_rng(seed))
-
-    def log_q(samples: Samples) -> np.ndarray:
-        views = (samples.crops, samples.crops[:, ::-1].copy())
-        return np.mean([in_chunks(network, network, view).double().numpy() for view in views], 0)
+    def answers(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+        views = (samples.crops.copy(), samples.crops[:, ::-1].copy())
+        log_q = np.mean([in_chunks(network, network, view).double().numpy() for view in views], 0)
+        return log_q, ratio_models.log_probabilities(samples.ratios, None)
 
     other, rebalanced = cohorts[(seed + 1) % len(cohorts)], config.rebalancing.method != "none"
-    calibration = Calibration.fit(log_q(other), other.ranks, rebalanced=rebalanced, coverage=0.9)
-    costs = decision_costs("amae", np.array(calibration.class_priors), ())
-    return [least_cost_grade(calibration.probabilities(log_q(t)), costs).tolist() for t in tests]
+    known, new, grades = answers(other), answers(test), []
+    for weight in (0, config.ratios.weight):
+        log_q = Evidence(*known, weight).log_q
+        calibration = Calibration.fit(log_q, other.ranks, rebalanced=rebalanced, coverage=0.9)
+        costs = decision_costs("amae", np.array(calibration.class_priors), ())
+        probabilities = calibration.probabilities(Evidence(*new, weight).log_q)
+        grades.append(least_cost_grade(probabilities, costs).tolist())
+    return grades
 
 
 @cache
-def _material() -> tuple[list[Samples], list[Samples]]:
-    training = [
-        workbench.loaded(workbench.training_cohort(s), Preprocessing()) for s in workbench.SEEDS
-    ]
-    return list(map(Samples.of, training)), list(map(Samples.of, accuracy.test_cohorts()))
+def _samples() -> tuple[list[Samples], Samples]:
+    folders = [*map(workbench.training_cohort, workbench.SEEDS), workbench.test_cohort()]
+    *training, test = (Samples.of(workbench.loaded(one, Preprocessing())) for one in folders)
+    return training, test
 
 
-def _runs(variants: list[str]) -> dict[str, list]:
-    jobs = [(changes, seed) for changes in variants for seed in workbench.SEEDS]
-    dataset = _material()
-    grades = iter(workbench.on_all_cores(lambda job: _grades(*job, *dataset), jobs))
+def _runs(variants: list[str], mild: int) -> dict[str, list]:
+    jobs, samples = [(one, mild, seed) for one in variants for seed in workbench.SEEDS], _samples()
+    grades = iter(workbench.on_all_cores(lambda job: _grades(*job, *samples), jobs))
     return {changes: [next(grades) for _ in workbench.SEEDS] for changes in variants}
 
 
 def main() -> None:
-    runs, variants = {}, list(VARIANTS.values())
-    for at in range(0, len(variants), 2):  # Two at a time keep two cores busy.
-        runs |= workbench.once(f"ablation-{at}", partial(_runs, variants[at : at + 2]))
-    scores = {
-        name: [Scores(site, accuracy.truth()) for site in zip(*runs[changes], strict=True)]
-        for name, changes in VARIANTS.items()
-    }
-    print("AMAE (simulated) on the training sites and the unseen site, and its change")
-    for name, both in scores.items():
-        pairs = zip(both, scores["one network"], strict=True)
-        print(name, *(f"{one.amae:.3f} | {one.minus(base)}" for one, base in pairs), sep=" | ")
+    print("AMAE (simulated) and its change from the default: the network alone, and joined")
+    for mild in MILD_SCANS:
+        variants = [f"rebalancing.method={method}" for method in RESAMPLERS]
+        variants += OTHERS if mild == MILD_SCANS[-1] else ()
+        runs = workbench.once(f"ablation-{mild}", partial(_runs, variants, mild))
+        scores = {
+            name: [Scores(part, _samples()[1].ranks) for part in zip(*by_seed, strict=True)]
+            for name, by_seed in runs.items()
+        }
+        for name, both in scores.items():
+            pairs = zip(both, scores[variants[0]], strict=True)
+            figures = (f"{one.amae:.3f} | {one.minus(base)}" for one, base in pairs)
+            print(f"{mild} mild", name, *figures, sep=" | ")
 
 
 if __name__ == "__main__":

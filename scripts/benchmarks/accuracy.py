@@ -1,41 +1,81 @@
-"""The default model beside the labels' own noise and the regressions on binding ratios."""
+"""The default model beside its parts, a regression on binding ratios, and the labels' own noise."""
 
 from functools import partial
+from pathlib import Path
 
 import baselines
 import numpy as np
+import pandas as pd
 import workbench
 from scoring import Scores
 
-from spectgrade.cohort.cohort import Cohort
 from spectgrade.config import Preprocessing
-from spectgrade.model.model import Model
+from spectgrade.simulation.disease import published_mix
 
 
-def test_cohorts() -> list[Cohort]:
-    folders = workbench.test_cohort(), workbench.unseen_cohort()
-    return [workbench.loaded(folder, Preprocessing()) for folder in folders]
+def cohorts(seed: int) -> dict[str, tuple[Path, Path, Path | None]]:
+    """For each kind of head: a training cohort, a test cohort, and that at an unseen site."""
+    ellipsoids = partial(
+        workbench.ellipsoid_cohort, per_grade=workbench.TEST_MIX, seed=workbench.TEST_SEED
+    )
+    return {
+        "left-out real heads": (
+            workbench.training_cohort(seed),
+            workbench.test_cohort(),
+            workbench.unseen_cohort(),
+        ),
+        "foreign simulator": (
+            workbench.foreign_training_cohort(seed),
+            workbench.foreign_test_cohort(),
+            None,
+        ),
+        "ellipsoids": (
+            workbench.ellipsoid_cohort(str(seed), published_mix(508), 11 + 10 * seed),
+            ellipsoids("test"),
+            ellipsoids("unseen", cameras=[workbench.UNSEEN_SITE]),
+        ),
+    }
+
+
+def grades(method: str, training: Path, test: Path, seed: int) -> dict[str, int]:
+    """By scan. One that is refused has none."""
+    if method in baselines.ON_RATIOS:
+        known, new = (workbench.loaded(one, Preprocessing()) for one in (training, test))
+        (given,) = baselines.grades_from_ratios(method, known, [new])
+        return dict(zip((scan.name for scan in new.scans), given, strict=True))
+    if method == "release":
+        model, out = workbench.released_training_run(seed, training)[0], workbench.WORK / "released"
+        workbench.released("grade", model, test, "--out", out, "--overwrite")
+        frame = pd.read_csv(out / "grades.csv")
+    else:
+        frame = workbench.results(workbench.trained(training, seed), test)
+    return frame.set_index("scan").grade.dropna().astype(int).to_dict()
+
+
+def compare(kind: str, at: int, methods: list[str]) -> None:
+    columns = {}
+    for seed in workbench.SEEDS:
+        training, test = cohorts(seed)[kind][0], cohorts(seed)[kind][at]
+        for method in ("default", *methods):
+            job = partial(grades, method, training, test, seed)
+            columns[method, seed] = workbench.once(f"{method}-{training.name}-{test.name}", job)
+    table = pd.DataFrame(columns).dropna().astype(int)
+    labels = pd.read_csv(test / "labels.csv", index_col="filename").grade[table.index].to_numpy()
+    scores = {one: Scores(table[one].T.to_numpy(), labels) for one in ("default", *methods)}
+    print(f"{kind}, {test.name}, {len(labels)} scans\n  default: {scores['default']}")
+    for method in methods:
+        print(f"  {method}: {scores[method]}")
+        print(f"    default minus it: {scores['default'].minus(scores[method])}")
+
+
+def parts() -> None:
+    folders = (workbench.model(seed) / "evaluation/metrics.csv" for seed in workbench.SEEDS)
+    metrics = pd.concat(map(pd.read_csv, folders)).query("metric == 'amae'")
+    print("out of fold:", metrics.groupby("grader").value.mean().round(3).to_dict())
 
 
 def truth(name: str = "grade") -> np.ndarray:
     return workbench.column(workbench.rows(workbench.test_cohort() / "labels.csv"), name)
-
-
-def _grades(method: str, seed: int) -> list[list[int]]:
-    if method in baselines.ON_RATIOS:
-        training = workbench.loaded(workbench.training_cohort(seed), Preprocessing())
-        return baselines.grades_from_ratios(method, training, test_cohorts())
-    model = Model.load(workbench.model(seed))
-    return [[model.grade(scan).grade for scan in test.scans] for test in test_cohorts()]
-
-
-def scores(method: str) -> list[Scores]:
-    """On the training sites, and on the unseen site."""
-    runs = [
-        workbench.once(f"{method}-{seed}", partial(_grades, method, seed))
-        for seed in workbench.SEEDS
-    ]
-    return [Scores(site, truth()) for site in zip(*runs, strict=True)]
 
 
 def main() -> None:
@@ -43,19 +83,12 @@ def main() -> None:
     bound = baselines.grades_from_true_binding(workbench.TEST_MIX, workbench.TEST_SEED)
     print("labels' own noise:", Scores([truth("true_grade")], truth()))
     print("from the true binding:", Scores([bound], truth()))
-    default, _ = scores("default")
-    for method in ("default", *baselines.ON_RATIOS):
-        seen, unseen = scores(method)
-        print(f"{method}: {seen}")
-        print(f"  unseen site: {unseen}\n  a rise of {unseen.minus(seen)}")
-        if method != "default":
-            print(f"  the default's AMAE is lower by a share of {default.share_below(seen)}")
-    test = workbench.loaded(workbench.test_cohort(), Preprocessing())
-    for region in ("putamen", "caudate"):
-        sbr = np.array([s.sbr[f"{region}_left"] + s.sbr[f"{region}_right"] for s in test.scans]) / 2
-        means = np.array([sbr[test.ranks == grade].mean() for grade in range(4)])
-        patients = np.average(means[1:], weights=(42, 52, 100))
-        print(f"mean {region} SBR by grade: {means.round(2)}; patients {patients:.2f}")
+    for kind, (_, _, unseen) in cohorts(0).items():
+        released = ["release"] if unseen else []
+        compare(kind, 1, ["logistic regression", *released])
+        if unseen:
+            compare(kind, 2, ["logistic regression", *released])
+    parts()
 
 
 if __name__ == "__main__":

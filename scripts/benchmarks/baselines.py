@@ -1,7 +1,6 @@
 """What the default model is measured against, other than networks."""
 
 import numpy as np
-from imblearn.over_sampling import RandomOverSampler
 from imblearn.pipeline import Pipeline
 from scoring import median_grade
 from sklearn.linear_model import LogisticRegression
@@ -9,20 +8,16 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from spectgrade import POM, ordinal_metrics
+from spectgrade import ordinal_metrics
 from spectgrade.cohort.cohort import Cohort
 from spectgrade.comparison.dataset import ratio_features
 from spectgrade.simulation.disease import Patient, draw_patients
 
-# The steps and the search of each. Both see the grades balanced, as the default model does.
+# Its steps and its search. It sees the grades balanced, as the default model does.
 ON_RATIOS = {
     "logistic regression": (
         [("fit", LogisticRegression(class_weight="balanced", max_iter=5000))],
         {"fit__C": np.logspace(-2, 3, 6)},
-    ),
-    "POM": (
-        [("balance", RandomOverSampler(random_state=0)), ("fit", POM())],
-        {"fit__penalty": [0.1, 1.0, 10.0, 100.0]},
     ),
 }
 

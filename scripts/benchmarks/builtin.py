@@ -1,32 +1,67 @@
-"""The bundled model on the foreign simulator and the real GE scan, as it is and adapted."""
+"""The bundled model on left-out real heads, on the foreign simulator and on the real GE scan."""
 
 from dataclasses import replace
 
+import build_builtin
 import numpy as np
 import workbench
+from builtin_scans import simulate_examples
 from foreign_scans import DATA
 from scoring import show
 
-from spectgrade import Model, load_scan
+from spectgrade import Model, load_scan, to_frame
 from spectgrade.config import Preprocessing
 from spectgrade.results.rules import lower_side
-from spectgrade.simulation.disease import published_mix
+from spectgrade.tasks import silent
 
 GE_SCAN = DATA / "scans/ge_datscan_native.dcm"
 CLEARLY_HEALTHY_LOSS = 0.1
 
 
-def as_it_is(test) -> None:
-    frame = workbench.results("builtin", test)
-    healthy = frame[frame.posterior_loss < CLEARLY_HEALTHY_LOSS]
-    lost = frame[frame.posterior_loss >= 0.5]
+def without_the_left_out_heads() -> Model:
+    """`builtin` has seen all twelve heads, so its recipe is run again on eight."""
+
+    def build() -> dict:
+        names = {head.name for head in workbench.left_out_heads()}
+        examples = simulate_examples(workbench.LABEL_MAPS, silent)
+        model = build_builtin.build([one for one in examples if one.head not in names])
+        model.save(workbench.WORK / "builtin-8", overwrite=True)
+        return {}
+
+    workbench.once("builtin-8", build)
+    return Model.load(workbench.WORK / "builtin-8")
+
+
+def show_certainty(name: str, healthy, lesioned, graded) -> None:
+    def sure(frame):
+        return frame.status.eq("graded")
+
+    spearman = graded.severity.corr(graded.true_severity, method="spearman")
     print(
-        f"builtin (simulated): {healthy.grade.eq(0).mean():.1%} of {len(healthy)} healthy scans "
-        f"normal; {lost.grade.gt(0).mean():.1%} of {len(lost)} with half a posterior putamen lost "
-        f"found; Spearman {frame.severity.corr(frame.true_severity, method='spearman'):.3f}; "
-        f"healthy putamen SBRs {healthy.sbr_putamen_right.quantile([0.01, 0.99]).round(2).tolist()}"
+        f"{name} (simulated): of {len(healthy)} healthy, {healthy.grade.eq(0).mean():.1%} normal "
+        f"and {(healthy.grade.gt(0) & sure(healthy)).mean():.1%} silently wrong; of "
+        f"{len(lesioned)} lesions, {(lesioned.grade.gt(0) & sure(lesioned)).mean():.1%} abnormal "
+        f"with no review and {(lesioned.grade.eq(0) & sure(lesioned)).mean():.1%} silently wrong; "
+        f"Spearman {spearman:.3f}"
     )
-    show("builtin", [frame])
+    show(name, [graded])
+
+
+def on_left_out_heads() -> None:
+    model, examples = (
+        without_the_left_out_heads(),
+        workbench.lesions(240, 16, workbench.left_out_heads()),
+    )
+    frame = to_frame(model.grade(one.scan) for one in examples)
+    is_healthy = np.array([one.patient.label == 0 for one in examples])
+    graded = workbench.results(model.folder, workbench.test_cohort(), sites=False)
+    show_certainty("left-out heads", frame[is_healthy], frame[~is_healthy], graded)
+
+
+def on_the_foreign_simulator(test) -> None:
+    frame = workbench.results("builtin", test)
+    healthy, lost = frame.posterior_loss < CLEARLY_HEALTHY_LOSS, frame.posterior_loss >= 0.5
+    show_certainty("foreign simulator", frame[healthy], frame[lost], frame)
 
 
 def lesions_in_the_real_scan() -> None:
@@ -50,7 +85,7 @@ def lesions_in_the_real_scan() -> None:
 def adapted_beside_trained(test) -> None:
     frames = {"trained on 508": [], "20 labelled": [], "40 labelled": [], "20 normals": []}
     for seed in workbench.SEEDS:
-        data = workbench.foreign_cohort(f"foreign-{seed}", published_mix(508), 51 + seed)
+        data = workbench.foreign_training_cohort(seed)
         frames["trained on 508"].append(workbench.results(workbench.trained(data, seed), test))
         for name, counts in (
             ("20 labelled", [5] * 4),
@@ -66,7 +101,8 @@ def adapted_beside_trained(test) -> None:
 
 def main() -> None:
     lesions_in_the_real_scan()
-    as_it_is(workbench.foreign_test_cohort())
+    on_left_out_heads()
+    on_the_foreign_simulator(workbench.foreign_test_cohort())
     adapted_beside_trained(workbench.foreign_test_cohort())
 
 

@@ -1,11 +1,7 @@
-"""A trained model on cameras with 25% lower binding: as it is, adapted, and trained pooled."""
-
-import time
+"""A trained model on cameras alike, blurrier, scattering or both: as it is, and adapted."""
 
 import workbench
-from scoring import show
-
-from spectgrade import adapt
+from scoring import Scores, show
 
 SEEDS = workbench.SEEDS
 
@@ -16,46 +12,33 @@ def normals(camera, count: int, seed: int):
     return workbench.subset(f"normals-{camera.site}-{count}-{seed}", (pool, rows))
 
 
-def pooled(seed: int):
-    """508 scans, of which a fifth are from the unseen site."""
-    own, pool = workbench.training_cohort(seed), workbench.unseen_pool()
-    parts = [(own, [251, 34, 42, 80]), (pool, [63, 8, 10, 20])]
-    rows = [(folder, workbench.some_rows(folder, counts, seed)) for folder, counts in parts]
-    return workbench.trained(workbench.subset(f"pooled-{seed}", *rows), seed)
-
-
-def seconds_after_reading() -> float:
-    clock, out = [], workbench.WORK / "adapt-timed"
-    data = workbench.unseen_pool()
-    adapt(
-        workbench.model(), data, out, overwrite=True, progress=lambda *_: clock.append(time.time())
-    )
-    return time.time() - clock[-1]
-
-
 def on_another_camera(camera, models: list, own) -> None:
     unseen = workbench.unseen_cohort(camera)
     as_it_is = [workbench.results(model, unseen) for model in models]
     level = [frame.query("label == 0").sbr_striatum_left.mean() for frame in (as_it_is[0], own)]
     show(f"site {camera.site}, with {level[0] / level[1]:.0%} of their binding", as_it_is)
-    for count in (10, 20):
-        adapted = [workbench.adapted(models[seed], normals(camera, count, seed)) for seed in SEEDS]
-        show(f"adapted on {count} normals", [workbench.results(one, unseen) for one in adapted])
+    models = [workbench.adapted(models[seed], normals(camera, 20, seed)) for seed in SEEDS]
+    adapted = [workbench.results(one, unseen) for one in models]
+    show("  adapted on 20 normals", adapted)
+    before, after = (
+        Scores([one.grade for one in frames], frames[0].label.to_numpy())
+        for frames in (as_it_is, adapted)
+    )
+    print(f"  a change of {after.minus(before)}")
 
 
 def main() -> None:
-    test, unseen = workbench.test_cohort(), workbench.unseen_cohort()
-    models = list(map(workbench.model, SEEDS))
+    test, models = workbench.test_cohort(), list(map(workbench.model, SEEDS))
     own = [workbench.results(model, test) for model in models]
     show("own cameras", own)
     show("own cameras, site not given", [workbench.results(m, test, sites=False) for m in models])
-    for camera in (workbench.SCATTERING_SITE, workbench.UNSEEN_SITE):
+    for camera in (
+        workbench.ALIKE_SITE,
+        workbench.BLURRY_SITE,
+        workbench.SCATTERING_SITE,
+        workbench.UNSEEN_SITE,
+    ):
         on_another_camera(camera, models, own[0])
-    print(f"adapt, after reading 144 scans: {seconds_after_reading():.1f} s")
-    for folder in (test, unseen):
-        frames = [workbench.results(pooled(seed), folder) for seed in SEEDS]
-        for site in sorted(set(frames[0].true_site)):
-            show(f"pooled, site {site}", [frame[frame.true_site == site] for frame in frames])
 
 
 if __name__ == "__main__":

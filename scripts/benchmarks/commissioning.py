@@ -62,8 +62,8 @@ class Trials:
         print(
             f"all three named in {np.mean(named):.0%} of {TRIALS} trials; a mild patient's z-score "
             f"is within 0.4 of that from the same 22 normals in {within[0]:.0%}, and of that from "
-            f"25 in {within[1]:.0%}; a clean set loses {np.mean(lost):.2f} scans; held-out normals' "
-            f"z-scores have the mean {np.nanmean(held_out):.2f} and the SD {np.nanstd(held_out):.2f}"
+            f"25 in {within[1]:.0%}; a clean set loses {np.mean(lost):.2f} scans; held-out "
+            f"normals' z-scores: mean {np.nanmean(held_out):.2f}, SD {np.nanstd(held_out):.2f}"
         )
 
     def z(self, model: Model, scan) -> np.ndarray:

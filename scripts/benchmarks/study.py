@@ -1,4 +1,6 @@
-"""The 95% operating point, the README's figure, and the time that `evaluate` takes."""
+"""The 95% operating point, suspect labels, the README's figure, and `evaluate`'s time."""
+
+import shutil
 
 import baselines
 import numpy as np
@@ -38,7 +40,7 @@ def graders() -> dict[str, pd.DataFrame]:
     return {"spectgrade": network.loc[:, :"training_mix"], "regression on SBRs": regression}
 
 
-def seconds(tables: dict[str, pd.DataFrame], copies: int) -> dict:
+def seconds(tables: dict[str, pd.DataFrame], copies: int, run=workbench.timed) -> dict:
     """Two tables and a score column, with every scan repeated as another patient's."""
     folder, labels = (
         workbench.WORK / f"evaluate-{copies}",
@@ -57,11 +59,26 @@ def seconds(tables: dict[str, pd.DataFrame], copies: int) -> dict:
         many.to_csv(folder / f"{name}.csv", index=False)
     files = [folder / f"{name}.csv" for name in tables]
     options = ("--labels", folder / "labels.csv", "--out", folder / "out", "--overwrite")
-    return workbench.timed("evaluate", *files, "--score=-sbr_putamen", *options)
+    return run("evaluate", *files, "--score=-sbr_putamen", *options)
+
+
+def suspect_labels() -> None:
+    """Move 5% of a cohort's labels by two grades."""
+    data, out = workbench.training_cohort(), workbench.WORK / "moved-labels"
+    labels = pd.read_csv(data / "labels.csv")
+    moved = labels.sample(frac=0.05, random_state=0).index
+    labels.loc[moved, "grade"] = (labels.grade[moved] + 2) % 4
+    labels.to_csv(table := workbench.WORK / "moved-labels.csv", index=False)
+    workbench.once(
+        out.name, lambda: workbench.timed("train", data, "--labels", table, "--out", out)
+    )
+    top = pd.read_csv(out / "evaluation/suspect_labels.csv").scan[: len(labels) // 10]
+    print(f"{labels.filename[moved].isin(top).sum()} of {len(moved)} moved labels in the top tenth")
 
 
 def main() -> None:
     operating_point()
+    suspect_labels()
     tables = graders()
     evaluate(
         tables, workbench.test_cohort() / "labels.csv", workbench.WORK / "study", overwrite=True
@@ -69,6 +86,8 @@ def main() -> None:
     for copies in (4, 40):
         scans = copies * sum(workbench.TEST_MIX)
         print(f"evaluate, {scans} scans:", seconds(tables, copies))
+    shutil.rmtree(workbench.WORK / "evaluate-4")
+    print("in release 0.2.0, 2400 scans:", seconds(tables, 4, workbench.released))
 
 
 if __name__ == "__main__":

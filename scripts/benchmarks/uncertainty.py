@@ -1,5 +1,6 @@
 """Calibration, intervals and review on a fresh simulated cohort, weighted to the training mix."""
 
+import accuracy
 import numpy as np
 import pandas as pd
 import workbench
@@ -10,11 +11,11 @@ TRAINING_MIX = np.array([314, 42, 52, 100])
 
 
 def figures(frame: pd.DataFrame) -> dict[str, float]:
-    names = ("grade", "p_abnormal", "grade_low", "grade_high", "label", "true_grade")
-    grade, p_abnormal, low, high, labels, true = (frame[name].to_numpy() for name in names)
+    names = ("grade", "p_abnormal", "grade_low", "grade_high", "label")
+    grade, p_abnormal, low, high, labels = (frame[name].to_numpy() for name in names)
     weights = (TRAINING_MIX / np.bincount(labels))[labels]
     review = frame.status.eq("review").to_numpy()
-    covered, wrong = (low <= labels) & (labels <= high), (grade > 0) != (true > 0)
+    covered, wrong = (low <= labels) & (labels <= high), (grade > 0) != (labels > 0)
     return {
         "calibration error": reliability(p_abnormal, labels > 0, weights).error,
         **{f"coverage of grade {rank}": covered[labels == rank].mean() for rank in range(4)},
@@ -26,11 +27,12 @@ def figures(frame: pd.DataFrame) -> dict[str, float]:
 
 
 def main() -> None:
-    test = workbench.test_cohort()
-    runs = [figures(workbench.results(workbench.model(s), test)) for s in workbench.SEEDS]
-    for name in runs[0]:
-        values = np.array([run[name] for run in runs])
-        print(f"{name} (simulated): {values.mean():.3f}, by seed {values.round(3)}")
+    for kind in accuracy.cohorts(0):
+        runs = []
+        for seed in workbench.SEEDS:
+            training, test, _ = accuracy.cohorts(seed)[kind]
+            runs.append(figures(workbench.results(workbench.trained(training, seed), test)))
+        print(f"{kind} (simulated):", pd.DataFrame(runs).mean().round(3).to_dict())
 
 
 if __name__ == "__main__":

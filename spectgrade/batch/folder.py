@@ -256,7 +256,9 @@ class ResultsFolder:
         self._store.set_fact("grader", self._work.names_of_grader)
         if (model := self._work.model) and model.folder:
             place, rule = Place.of(model.folder, self._path), model.manifest.config.grading
-            self._store.set_fact("model", [asdict(place), rule.model_dump(mode="json")])
+            self._store.set_fact(
+                "model", [asdict(place), rule.model_dump(mode="json", exclude={"coverage"})]
+            )
 
     def _recipe(self, job: Job) -> Recipe:
         files = job.file.files

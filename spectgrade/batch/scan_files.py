@@ -1,4 +1,4 @@
-"""The files of one scan: its aligned volume, its regions, its page, its PDF and its DICOM objects."""
+"""The files of one scan: its aligned volume, regions, page, PDF and DICOM objects."""
 
 import logging
 import threading

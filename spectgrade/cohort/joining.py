@@ -47,8 +47,8 @@ def join_labels(
         has_blank_twin = label.text and not label.session and (label.scan, label.reader) in blank
         if has_blank_twin and match.fit == Closeness.CONTAINER and len(match.scans) > 1:
             reason = (
-                f"{label.place} fits several scans ({first_few(match.scans, 3)}), and so does a row "
-                "with no grade. Head the visits' column 'visit', or give each scan's path."
+                f"{label.place} fits several scans ({first_few(match.scans, 3)}), and so does a "
+                "row with no grade. Head the visits' column 'visit', or give each scan's path."
             )
             findings.append(Finding(label.scan, "error", reason))
             disputed.update(match.scans)

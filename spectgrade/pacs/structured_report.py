@@ -90,7 +90,7 @@ def _readers_words(own: Conclusion) -> list[sr.ContentItem]:
     texts = [
         ("READER", "Reader, as typed and not authenticated", own.reader),
         ("READER_FINDINGS", "The reader's findings", own.findings),
-        ("READER_CONCLUSION", "The reader's conclusion", own.conclusion),
+        ("CONCLUSION", "The reader's conclusion", own.conclusion),
     ]
     return [_text(code, meaning, text) for code, meaning, text in texts if text]
 

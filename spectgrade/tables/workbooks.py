@@ -30,7 +30,7 @@ def read_workbook(content: bytes, path: Path) -> list[Sheet]:
         raise SpectgradeError(f"{path} does not fit in memory. Save it as .csv.") from error
     except Exception as error:  # A damaged workbook raises whatever its zip or XML parser does.
         raise SpectgradeError(
-            f"{path} is damaged, encrypted or no workbook ({error}). Save it again as .xlsx or .csv."
+            f"{path} is damaged, encrypted or no workbook ({error}). Save it as .xlsx or .csv."
         ) from error
 
 

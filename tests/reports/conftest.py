@@ -1,24 +1,14 @@
 """Headless Chromium, and a batch of results to open in it."""
 
-import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import spectgrade
 from tests.dicom_files import write_multiframe
 from tests.helpers import scans_of
 
 HOSTILE = ("<script>alert(1)<.nii.gz", "=1+1.nii.gz", '<img src=x onerror="alert(1)">.nii.gz')
-
-
-@pytest.fixture(scope="session")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 from distributed import Client
+from torch import nn
 
 import spectgrade
 from spectgrade import SpectgradeError
@@ -93,3 +94,13 @@ def test_a_missing_scheduler_fails_before_any_scan_is_read(cohort, tmp_path, mon
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(SpectgradeError, match="No Dask scheduler answers"):
             spectgrade.train(cohort, tmp_path, scheduler=address, progress=stop_at("", 0))
+
+
+@pytest.mark.usefixtures("quick_reports")
+def test_a_registered_backbone_reaches_the_workers(cluster, cohort, tmp_path):
+    spectgrade.register_backbone("remote", lambda _: nn.Conv3d(1, 2, 5, 4))
+    settings = TINY | {"network.backbone": "remote"}
+    spectgrade.train(cohort, tmp_path, settings=settings, scheduler=cluster.address)
+    scan = next(cohort.glob("scans/*"))
+    remote = spectgrade.grade(tmp_path, scan, scheduler=cluster.address)
+    assert remote == spectgrade.grade(tmp_path, scan)

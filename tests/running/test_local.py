@@ -11,7 +11,7 @@ import pytest
 import spectgrade
 from spectgrade import SpectgradeError
 from spectgrade.running import local
-from spectgrade.running.local import Cost
+from spectgrade.running.local import Cost, available_memory
 from spectgrade.running.runner import Runner
 from spectgrade.tasks import silent
 from tests.helpers import TINY, contents
@@ -127,3 +127,22 @@ def test_a_job_of_a_models_size_is_not_shared_through_files():
 
     done = Runner(jobs=2).map(mapped_files, range(4), Cost(seconds=1), "", silent)
     assert list(done) == [(len(model), [])] * 4
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("0::/job/step", ("job/memory.max", "job/memory.current")),
+        ("4:memory:/hidden", ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes")),
+    ],
+)
+def test_workers_are_sized_by_the_cgroups_memory(tmp_path, monkeypatch, line, files):
+    group = (tmp_path / files[0]).parent
+    group.mkdir()
+    for name, content in zip(files, ("1000", "700"), strict=True):
+        (tmp_path / name).write_text(content)
+    (group / "memory.stat").write_text("inactive_file 50\ntotal_inactive_file 50\n")
+    (tmp_path / "own").write_text(f"3:cpu:/\n{line}\n")
+    monkeypatch.setattr("spectgrade.running.local._OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr("spectgrade.running.local._CGROUPS", tmp_path)
+    assert available_memory() == 350

@@ -14,6 +14,7 @@ from spectgrade.model.norms import Norms, Trend
 from spectgrade.reports.scan.report import ScanReport
 from spectgrade.reports.scan.web_page import scan_page
 from spectgrade.results.result import Entry
+from spectgrade.results.version import Version
 from tests.helpers import scans_of
 
 
@@ -74,7 +75,9 @@ def test_the_fullest_report_prints_on_one_page(page, model, cohort, tmp_path, ag
     )
     scan, evidence = spectgrade.load_scan(path), np.ones((23, 18, 13))
     report = ScanReport(result, scan, manifest)
-    (tmp_path / "a.html").write_bytes(scan_page(report, Entry(result), ("occlusion", evidence)))
+    (tmp_path / "a.html").write_bytes(
+        scan_page(report, Entry(result), Version(), ("occlusion", evidence))
+    )
     page.goto((tmp_path / "a.html").as_uri())
     assert "The most probable grade is normal" in page.inner_text("body")
     page.emulate_media(media="print")

@@ -1,19 +1,28 @@
-"""The worklist and the reading session, driven in headless Chromium."""
+"""The static worklist and follow-up, driven in headless Chromium."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
 import spectgrade
 from spectgrade.model.folder import read_manifest
-from spectgrade.reports.scan.worklist import listing, write_worklist
+from spectgrade.reports.scan.worklist import listing, old_batch, write_worklist
 from spectgrade.results.result import Entry
-from tests.helpers import TINY, read_rows, scans_of
+from spectgrade.results.version import Version
+from spectgrade.storage.files import fingerprint
+from tests.helpers import downloaded_rows, read_rows, scans_of, write_rows
 from tests.reports.conftest import HOSTILE
 
 
 def cells(page, selector):
     return page.locator(f"#rows {selector}").all_text_contents()
+
+
+def write_index(folder, entries, manifest):
+    page, listings = folder / "index.html", [listing(entry, Version()) for entry in entries]
+    write_worklist(page, listings, old_batch(page, listings, manifest), manifest)
+    return page.as_uri()
 
 
 def test_the_worklist_sorts_and_filters(page, batch):
@@ -33,40 +42,61 @@ def test_the_worklist_sorts_and_filters(page, batch):
     assert "=1+1.nii.gz" in page.inner_text("header")
 
 
-@pytest.mark.usefixtures("quick_reports")
-def test_corrections_survive_a_reload_and_train_a_model(page, batch, tmp_path):
-    folder, truth = batch
-    page.goto((folder / "out/index.html").as_uri())
-    for name, grade in truth.items():
-        page.get_by_label(f"Your grade for {name}").select_option(str(grade))
-    page.locator("tr", has_text="lesion.dcm").get_by_role("button", name="Confirm").click()
+def test_readings_that_a_browser_holds_can_still_be_saved(page, model, cohort, tmp_path):
+    manifest, (result,) = read_manifest(model, {}), spectgrade.grade(model, scans_of(cohort, 0)[0])
+    pictures = {name: f"data:,{name}" for name in "abc"}
+    batch = fingerprint([list(pair) for pair in pictures.items()])
+    rows = [{"scan": name, "thumbnail": picture} for name, picture in pictures.items()]
+    old = json.dumps({"batch": batch, "scale": manifest.scale, "rows": rows})
+    (tmp_path / "index.html").write_text(f'<script id="data" type="text/json">{old}</script>')
+    entries = [
+        Entry(replace(result, scan=name), thumbnail=picture, digest=name)
+        for name, picture in (pictures | {"b": "data:,changed"}).items()
+    ]
+    held = {
+        f"spectgrade-{batch}": [["a", 3], ["b", 1]],
+        f"spectgrade.reading.{entries[2].key}": {"grade": "mild", "reader": "=A", "time": 1e12},
+    }
+    page.goto(write_index(tmp_path, entries, manifest))
+    assert not page.is_visible("#held")
+    for name, content in held.items():
+        page.evaluate("([name, text]) => localStorage[name] = text", [name, json.dumps(content)])
     page.reload()
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download 9 labels").click()
-    labels = tmp_path / "labels.csv"
-    download.value.save_as(labels)
-    for table in (labels, folder / "out/grades.csv"):
-        assert "'=1+1.nii.gz" in table.read_text(encoding="utf-8")
-    assert labels.read_text("utf-8-sig").startswith("scan,grade,patient,site,reader,age,origin\n")
+    saved = [(row["scan"], row["grade"], row["reader"]) for row in downloaded_rows(page)]
+    assert saved == [("a", "severe", ""), ("c", "mild", "'=A")]
+    assert [row["scan"] for row in downloaded_rows(page, "#download-unproven")] == ["b"]
+    assert page.evaluate("Object.keys(localStorage).length") == 2
 
-    spectgrade.train(folder / "scans", tmp_path / "model", labels=labels, settings=TINY)
-    trained = read_rows(tmp_path / "model/evaluation/folds.csv")
-    graded = {row["scan"]: row["grade"] for row in read_rows(folder / "out/grades.csv")}
-    expected = truth | {"lesion.dcm": int(graded["lesion.dcm"])}
-    assert {row["scan"].lstrip("'"): int(row["grade"]) for row in trained} == expected
-    assert spectgrade.evaluate(folder / "out/grades.csv", labels)["n_scored"] == 9
-    for name in ("evaluation/report.html", "model-card.html"):
-        page.goto((tmp_path / "model" / name).as_uri())
-        assert "trained on simulated scans" in page.inner_text("body")
-        assert page.locator("script").count() == 0
+
+def test_a_scan_of_another_tracer_has_no_grade_and_no_advice_to_adapt(page, real_data, tmp_path):
+    scan = real_data / "not-dat/perfusion_spect_mni.nii.gz"
+    (result,) = spectgrade.grade("builtin", scan, tmp_path, reports=True)
+    page.goto((tmp_path / "index.html").as_uri())
+    assert cells(page, ".grade") == cells(page, ".abnormal") == [""]
+    assert result.status != "graded"
+    assert "adapt" not in result.reason
+
+
+@pytest.mark.parametrize("site", ["North", "South"])
+def test_a_follow_up_judges_only_within_one_camera(page, cohort, tmp_path, site):
+    scans = [scans_of(cohort, 0)[0], scans_of(cohort, 3)[0]]
+    rows = [
+        {"scan": scan.name, "patient": "P", "age": age, "site": own}
+        for scan, age, own in zip(scans, (61, 64), ("North", site), strict=True)
+    ]
+    table = write_rows(tmp_path / "details.csv", rows)
+    spectgrade.grade("builtin", scans, tmp_path / "out", reports=True, metadata=table)
+    page.goto(next((tmp_path / "out/patients").iterdir()).as_uri())
+    text = " ".join(page.inner_text("body").split())
+    assert ("yes, a fall" in text) == (site == "North") == ("cannot be judged" not in text)
+    assert all(words in text for words in ("binding ratios", "The model's grade", "Age 61 64"))
 
 
 def test_a_long_worklist_draws_one_page_of_rows_at_a_time(page, model, cohort, tmp_path):
     (result,) = spectgrade.grade(model, scans_of(cohort, 0)[0])
     names = [f"scan{index}" for index in range(2000)]
     entries = [Entry(replace(result, scan=name), stem=name, digest=name) for name in names]
-    listings, manifest = list(map(listing, entries)), read_manifest(model, {})
-    write_worklist(tmp_path / "index.html", listings, {"graded": 2000}, None, manifest)
+    write_index(tmp_path, entries, read_manifest(model, {}))
     page.goto((tmp_path / "index.html").as_uri())
     page.get_by_role("button", name="Scan", exact=True).click()
     page.click("#next")

@@ -1,0 +1,121 @@
+"""Kinds of label tables from public bug reports."""
+
+import io
+import re
+import shutil
+import zipfile
+
+import openpyxl
+import pytest
+
+import spectgrade
+from spectgrade.cohort.joining import join_labels
+from spectgrade.cohort.label_tables import read_labels
+from spectgrade.cohort.patients import unidentified_patients
+from spectgrade.scale import Scale
+from tests.helpers import scans_of
+
+SCANS = ["101.nii", "102.nii", "103.nii", "104.nii"]
+VISITS = [f"{patient}/{event}/dat.nii" for patient in (1, 2) for event in ("baseline", "year_2")]
+
+
+@pytest.fixture
+def joined(tmp_path):
+    def join(content, scans=SCANS):
+        (tmp_path / "t").write_bytes(content if isinstance(content, bytes) else content.encode())
+        labels, findings = join_labels(scans, read_labels(tmp_path / "t", Scale()), Scale())
+        findings += unidentified_patients(list(labels.values()))
+        return labels, " ".join(f"{one.status}: {one.reason}" for one in findings)
+
+    return join
+
+
+def ranks(labels):
+    return [label.rank for label in labels.values()]
+
+
+def test_a_visit_with_a_blank_grade_never_takes_anothers(joined):
+    rows = "1,baseline_arm_1,normal\n1,year_2_arm_1,\n2,baseline_arm_1,\n2,year_2_arm_1,severe\n"
+    labels, _ = joined(f"record_id,redcap_event_name,grade\n{rows}", VISITS)
+    assert {scan: one.patient for scan, one in labels.items()} == {VISITS[0]: "1", VISITS[3]: "2"}
+    labels, findings = joined(f"subject_id,occasion,grade\n{rows}", VISITS)
+    assert not labels
+    assert "so does a row with no grade" in findings
+
+
+def test_patients_are_found_in_ppmis_names_or_counted_as_unknown(joined):
+    scans = [f"PPMI_{3001 + n // 2}_NM_S{n}_I{5000 + n}.nii" for n in range(4)]
+    labels, _ = joined(
+        "Image Data ID,grade\n" + "".join(f"I{5000 + n},0\n" for n in range(4)), scans
+    )
+    assert [one.patient for one in labels.values()] == ["3001", "3001", "3002", "3002"]
+    _, findings = joined("scan,grade,patient\n101,0,P\n102,0,\n103,1,\n104,1,\n")
+    assert "3 of 4 scans have no known patient" in findings
+
+
+@pytest.mark.parametrize("rounded", ["1.95003E+11", '"1,95003E+11"', "2e+15"])
+def test_rounded_ids_group_nobody(joined, rounded):
+    labels, findings = joined(f"scan,grade,patient\n101,0,{rounded}\n102,2,{rounded}\n")
+    assert len({one.patient for one in labels.values()}) == 2
+    assert "A spreadsheet has rounded 2 patient IDs" in findings
+
+
+def test_rounded_ids_make_no_follow_up(cohort, tmp_path, caplog):
+    for name, grade in (("a", 0), ("b", 3)):
+        shutil.copy(scans_of(cohort, grade)[0], tmp_path / f"{name}.nii.gz")
+    (tmp_path / "labels.csv").write_text("scan,patient\na,1.95003E+11\nb,1.95003E+11\n")
+    spectgrade.measure(tmp_path, tmp_path / "out", reports=True)
+    assert not list(tmp_path.glob("out/patients/*"))
+    assert "has rounded 2 patient IDs" in caplog.text
+
+
+def test_no_readers_column_is_dropped_without_a_word(joined, caplog):
+    rows = "101,0,0,0\n102,1,{},1\n103,2,2,3\n104,3,3,3\n"
+    _, findings = joined("scan,reader Smith,reader Jones,reader Lee\n" + rows.format("1-2"))
+    assert "error: The grade '1-2' (t, row 3, reader Jones)" in findings
+    labels, _ = joined("scan,reader Smith,reader Mortimer,reader Lee\n" + rows.format(2))
+    assert len(labels["102.nii"].votes) == 3
+    assert ranks(joined("scan,reader1,consensus,reader2\n" + rows.format(2))[0]) == [0, 2, 2, 3]
+    joined("scan,reader Smith,reader confidence,reader Lee\n" + rows.format(2))
+    assert "'reader confidence' is not taken" in caplog.text
+
+
+def test_labels_that_count_from_one_get_a_warning(joined, caplog):
+    joined("scan,grade\n101,0\n102,1\n")
+    assert not caplog.text
+    joined("scan,grade\n101,1\n102,2\n103,3\n")
+    assert re.search(r"no label is 0.*--scale 1,2,3", caplog.text)
+
+
+def workbook(rows, edit):
+    book, plain, edited = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(plain)
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(edited, "w") as new:
+        for part in old.namelist():
+            new.writestr(part, edit(old.read(part)))
+    return edited.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        (
+            rb"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006/(main|relationships)",
+            rb"purl.oclc.org/ooxml/\1/\2",
+        ),
+        (rb"<fill>.*?</fill>", b"<fill/>"),
+    ],
+)
+def test_strict_and_oddly_styled_workbooks_are_read(joined, pattern, replacement):
+    rows = [("scan", "grade"), (101, 0), (102, 1), (103, "#DIV/0!")]
+    labels, findings = joined(workbook(rows, lambda part: re.sub(pattern, replacement, part)))
+    assert ranks(labels) == [0, 1]
+    assert "The grade '#DIV/0!'" in findings
+
+
+def test_rs_row_names_and_spsss_missing_values(joined):
+    assert ranks(joined('"scan"\t"grade"\n"1"\t"101.nii"\t0\n"2"\t"102.nii"\t3\n')[0]) == [0, 3]
+    labels, findings = joined("scan,grade\n101,0\n102,1\n103,#NULL!\n104,.\n")
+    assert (ranks(labels), "error" in findings) == ([0, 1], False)
