@@ -29,6 +29,10 @@ _NATIVE_SHARE = 0.7
 # end, by up to so many grades, with the first grade's loss in reverse.
 _MOVED_SHARE, _MOVED_GRADES = 0.7, 1.7
 _GAIN_PER_GRADE = {"posterior_putamen": 0.32, "anterior_putamen": 0.14, "caudate": 0.06}
+# Further healthy people lose part of one putamen. Against a full twin, that shows as asymmetry
+# before it shows in the putamen's own shape.
+LESIONS = 450
+_KEPT_POSTERIOR, _ITS_SEVERITY = (0.25, 0.6), (1.9, 1.5)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,8 @@ class Example:
 
 
 def simulate_examples(label_maps: Path, progress: Progress) -> list[Example]:
-    patients = draw_patients(PER_GRADE, np.random.default_rng(SEED))
+    rng = np.random.default_rng(SEED)
+    patients = draw_patients(PER_GRADE, rng) + draw_patients([LESIONS, 0, 0, 0], rng)
     anatomies = [*read_anatomies(label_maps, len(patients), progress), mean_head()]
     # A few real heads show only so many shapes. The ellipsoids' nuclei vary freely.
     heads = [*map(SimulatedHead.of, anatomies), ELLIPSOIDS, ELLIPSOIDS]
@@ -56,6 +61,8 @@ def _examine(number: int, patient: Patient, head: SimulatedHead) -> Example | No
     rng = np.random.default_rng([SEED, number + 1])
     if patient.label == 0 and rng.random() < _MOVED_SHARE:
         patient = _past_healthy(patient, rng.uniform(0, _MOVED_GRADES))
+    if number >= sum(PER_GRADE):
+        patient = _with_lesion(patient, rng)
     return example(str(number), patient, head, (), rng, native=rng.random() < _NATIVE_SHARE)
 
 
@@ -89,3 +96,12 @@ def _past_healthy(patient: Patient, grades: float) -> Patient:
         for side, own in patient.binding.items()
     }
     return replace(patient, severity=patient.severity - grades, binding=binding)
+
+
+def _with_lesion(patient: Patient, rng: np.random.Generator) -> Patient:
+    kept, own = rng.uniform(*_KEPT_POSTERIOR), dict(patient.binding[patient.worse_side])
+    own["posterior_putamen"] *= kept
+    own["anterior_putamen"] *= kept ** rng.uniform(0, 0.8)
+    severity = float(np.interp(kept, _KEPT_POSTERIOR, _ITS_SEVERITY))
+    binding = patient.binding | {patient.worse_side: own}
+    return replace(patient, label=1, severity=severity, binding=binding)

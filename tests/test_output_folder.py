@@ -89,7 +89,10 @@ def test_grading_again_spares_a_users_file_among_the_aligned(model, cohort, tmp_
         (tmp_path / ".spectgrade-grade.json").write_text(json.dumps(record))
     shutil.copy(first, tmp_path / "aligned/mine.nii.gz")
     spectgrade.grade(model, second, tmp_path, save_aligned=True, overwrite=True)
-    assert files_in(tmp_path) == ["aligned/mine.nii.gz", f"aligned/{second.name}", "grades.csv"]
+    assert files_in(tmp_path) == [
+        *("aligned/mine.nii.gz", f"aligned/{second.name}"),
+        *("cameras.html", "grades.csv"),
+    ]
 
 
 def test_a_second_run_is_turned_away_until_the_first_is_killed(tmp_path):

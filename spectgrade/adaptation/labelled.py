@@ -41,10 +41,10 @@ _LEAST_NORMALS_WITH_THRESHOLDS = 2
 _FOLDS = 5
 
 _LEAST_NORMALS_TO_REFUSE = 4
-_SURELY_ABNORMAL, _SUSPECT, _USUAL_DOUBT = 0.9, 0.98, 0.2
+_SURELY_ABNORMAL, _SUSPECT, _USUAL_DOUBT = 0.9, 0.65, 0.2
 # Corrections for scatter and attenuation move the ratios by up to a half, and blur adds to that.
 _LARGEST_GAIN = 2.0
-_LOOKS_ABNORMAL = "The model is sure from its shape that it is abnormal."
+_LOOKS_ABNORMAL = "The model finds it abnormal by its shape."
 
 
 @dataclass(frozen=True)

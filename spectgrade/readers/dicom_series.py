@@ -66,7 +66,7 @@ def looks_like_dicom(path: Path) -> bool:
 
 
 def open_dicom(path: Path, **options: Any) -> "Dataset":
-    from spectgrade.readers.dicom_library import dcmread  # Slow, and NIfTI batches never need it.
+    from pydicom import dcmread  # Slow, and NIfTI batches never need it.
 
     return dcmread(path, force=True, **options)
 

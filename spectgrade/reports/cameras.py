@@ -1,7 +1,5 @@
 """cameras.html: each camera's control charts."""
 
-from datetime import date
-
 import numpy as np
 
 from spectgrade.reports.charts import Dot, Plot, round_values
@@ -43,7 +41,7 @@ def _control_chart(trend: CameraTrend, name: str) -> Plot | None:
     is_dated = all(point.day for point in points)
     if is_dated:
         places = sorted({1, (len(points) + 1) // 2, len(points)})
-        ticks = [(at, str(date.fromordinal(points[at - 1].day or 1))) for at in places]
+        ticks = [(at, points[at - 1].month) for at in places]
     else:
         ticks = [(int(at), f"{at:.0f}") for at in round_values(*span) if at >= 1 and at % 1 == 0]
     order = "Scans, by date" if is_dated else "Scans, as they came"

@@ -44,8 +44,9 @@ def plot_result(result: ScanResult) -> "Figure":
         *([_draw_probabilities] if result.probabilities and not report.unreliable else []),
         _draw_ratios,
     ]
+    # Outside the style, whose end would undo what a notebook sets up at its first figure.
+    figure = pyplot.figure(figsize=(max(3.7 * len(panels), 7.4), 3.6), layout="constrained")
     with house_style():
-        figure = pyplot.figure(figsize=(max(3.7 * len(panels), 7.4), 3.6))
         for draw, axes in zip(
             panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True
         ):

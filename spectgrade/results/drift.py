@@ -111,8 +111,13 @@ class Point:
     figures: Figures
 
     @property
+    def month(self) -> str:
+        """The day itself would help to identify the patient."""
+        return f"{date.fromordinal(self.day):%Y-%m}" if self.day else ""
+
+    @property
     def when(self) -> str:
-        return f"{date.fromordinal(self.day)} ({self.scan})" if self.day else self.scan
+        return f"{self.month} ({self.scan})" if self.day else self.scan
 
 
 @dataclass(frozen=True)

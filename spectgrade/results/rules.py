@@ -55,7 +55,8 @@ def rival_grades(result: ScanResult) -> tuple[int, int] | None:
 
 def lower_side(result: ScanResult, *, sides_known: bool) -> str:
     """Name the side with less uptake, in a scan that is probably abnormal and can be trusted."""
-    if is_unreliable(result) or not sides_known or (result.p_abnormal or 0) < 0.5:
+    is_abnormal = (result.p_abnormal or 0) >= 0.5 or (result.grade and result.status == "graded")
+    if is_unreliable(result) or not sides_known or not is_abnormal:
         return ""
     return weaker_putamen(result)
 

@@ -13,7 +13,7 @@ _BORDERLINE_Z, _REDUCED_Z = -2.2, -2.7
 _MUCH_REDUCED_SHARE = 1 / 3
 # People differ more from each other than their two sides do, so a posterior putamen that is far
 # under its own twin is borderline before its z-score alone would make it so.
-_LOPSIDED_Z, _LOPSIDED_PERCENT = -1.0, 27
+_LOPSIDED_Z, _LOPSIDED_PERCENT = -1.0, 40
 
 _NOTABLE_ASYMMETRY = 15
 # Between two low ratios, a large percentage is still noise.

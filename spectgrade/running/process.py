@@ -16,6 +16,7 @@ def prepare_process() -> None:
     # Both report every small breach of their standard with no file name, which is only noise.
     warnings.filterwarnings("ignore", module=r"pydicom(\.|$)")
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It reports each short wait.
     # joblib counts the jobs that an interruption left undone.
     warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")
     # And it remarks on a worker that left for lack of work, during the last long fold.

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import spectgrade.readers.dicom_library  # noqa: F401  (Before anything imports pydicom.)
 from spectgrade.batch.continuation import model_to_go_on_with
 from spectgrade.batch.migration import migrate_spool
 from spectgrade.batch.node import Node

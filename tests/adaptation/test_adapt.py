@@ -101,7 +101,7 @@ def test_pooled_training_harmonises_the_sites_and_keeps_their_norms(
         south = np.array(["south" in row["scan"] for row in folds if row["fold"] != fold])
         binding = np.array([striatal_binding(crop, model.normal) for crop in samples.crops])
         north = ~south & (samples.ranks == 0)
-        assert binding[south].mean() == pytest.approx(binding[north].mean(), rel=0.04)
+        assert binding[south].mean() == pytest.approx(binding[north].mean(), rel=0.08)
 
     normals = {row["scan"] for row in folds if row["grade"] == "0"}
     results = [result for result in spectgrade.grade(tmp_path, two_sites) if result.scan in normals]

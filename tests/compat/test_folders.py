@@ -54,6 +54,7 @@ def test_a_namesake_of_a_first_release_row_gets_its_own(cohort, tmp_path):
         paths[month] = shutil.copy(scans_of(cohort, grade)[0], tmp_path / month / "001.nii.gz")
     spectgrade.grade(model, paths["jan"], out)
     (out / ".spectgrade-grades.sqlite").unlink()
+    (out / "cameras.html").unlink()
     record = {"version": "0.1.0", "call": "0", "owned": ["grades.csv"], "finished": True}
     (out / ".spectgrade-grade.json").write_text(json.dumps(record))
     for month in ("feb", "jan"):

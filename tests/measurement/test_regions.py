@@ -5,7 +5,7 @@ import pytest
 from spectgrade.config import Preprocessing
 from spectgrade.geometry.atlas import following_regions, reference_region, striatal_regions
 from spectgrade.geometry.mni import MNI_SHAPE
-from spectgrade.measurement.pipeline import _crop_striatum
+from spectgrade.measurement.crop import crop_striatum
 from tests.helpers import fixed_binding_ratios, mni_coordinates, on_grid
 
 RELEASED_REGIONS = {
@@ -52,9 +52,9 @@ def test_sbr_is_the_excess_over_the_reference():
 )
 def test_the_crop_of_a_mirrored_scan_is_the_mirrored_crop(settings):
     volume, settings = np.random.default_rng(0).random(MNI_SHAPE), Preprocessing(**settings)
-    crop = _crop_striatum(on_grid(volume), 1, settings)
+    crop = crop_striatum(on_grid(volume), 1, settings)
     assert crop.shape == settings.crop_shape
-    assert np.allclose(_crop_striatum(on_grid(volume[::-1]), 1, settings), crop[::-1])
+    assert np.allclose(crop_striatum(on_grid(volume[::-1]), 1, settings), crop[::-1])
 
 
 def test_the_regions_that_stored_models_name_never_change():

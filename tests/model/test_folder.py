@@ -10,7 +10,7 @@ import spectgrade
 from spectgrade import SpectgradeError
 from spectgrade.config_files import load_config
 from spectgrade.geometry.atlas import striatal_regions
-from spectgrade.measurement.pipeline import _crop_striatum
+from spectgrade.measurement.crop import crop_striatum
 from spectgrade.model.folder import read_manifest
 from spectgrade.model.model import Model
 from tests.helpers import fixed_binding_ratios, measure, on_grid, scans_of
@@ -52,7 +52,7 @@ def test_a_stored_format_1_model_gives_what_it_gave(left_lesion):
     scan = replace(
         measure(left_lesion[0]),
         method=method,
-        crop=_crop_striatum(on_grid(uptake), 1, method),
+        crop=crop_striatum(on_grid(uptake), 1, method),
         sbr=fixed_binding_ratios(uptake),
         quality={"noise": 0.04, "core": 0.9, "air": 0.0},
     )

@@ -14,7 +14,8 @@ def sbr(value):
 
 def normals(ages, values):
     return [
-        SimpleNamespace(sbr=sbr(value), age=age) for age, value in zip(ages, values, strict=True)
+        SimpleNamespace(sbr=sbr(value), age=age, sex="", crop=np.full((4, 4, 4), 1 + value))
+        for age, value in zip(ages, values, strict=True)
     ]
 
 

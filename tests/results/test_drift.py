@@ -19,9 +19,7 @@ def trend(factors, reconstructions=()):
 
 
 def test_a_lasting_change_is_dated():
-    assert (
-        "North shows drift since about 2026-01-31 (scan30)" in trend([1] * 30 + [1.7] * 12).warning
-    )
+    assert "North shows drift since about 2026-01 (scan30)" in trend([1] * 30 + [1.7] * 12).warning
 
 
 def test_odd_scans_and_a_camera_that_was_put_right_are_no_drift():

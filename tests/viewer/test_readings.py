@@ -33,7 +33,7 @@ def test_a_blinded_reader_is_sent_no_answer_and_no_other_readers_grade(link, out
     addresses += ["index.html", "labels.csv", "disagreements.html", "cameras.html"]
     ratio = f">{float(row['sbr_putamen_left']):.2f}<"
     answers = (
-        "Zed",
+        "Reader Zed",
         "is graded",
         "Review:",
         "Borderline:",

@@ -80,7 +80,7 @@ def test_rows_are_consistent_and_independent_of_the_batch(model, cohort):
         assert result.severity == pytest.approx(np.dot(result.probabilities, range(4)))
         assert result.grade_low <= result.grade <= result.grade_high
         assert result.trained_on == "simulated"
-    (alone,) = spectgrade.grade(model, cohort / results[7].scan)
+    (alone,) = spectgrade.grade(model, cohort / results[7].scan, age=results[7].age)
     assert alone.probabilities == results[7].probabilities
 
 

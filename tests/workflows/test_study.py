@@ -111,7 +111,9 @@ def test_readers_in_columns_or_rows_give_a_median_and_soft_targets(tmp_path, tex
     votes = soft_targets(list(labels.values()), 4)
     assert votes == pytest.approx(np.array([[1 / 3, 2 / 3, 0, 0], [0, 0, 0.5, 0.5]]))
     rows = np.arange(2)
-    drawn = Samples(rows, rows, rows, rows, 4, votes).targets(rows, np.random.default_rng(0))
+    drawn = Samples(rows, rows, rows, rows, 4, votes).targets(
+        rows, 0 * rows, np.random.default_rng(0)
+    )
     assert np.eye(4)[drawn].mean(axis=1) == pytest.approx(votes)
 
 

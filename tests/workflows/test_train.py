@@ -22,7 +22,9 @@ def test_the_model_orders_scans_that_it_never_saw(model, tmp_path):
     assert np.corrcoef(severity, labels)[0, 1] > 0.8
 
 
-def test_each_fold_is_calibrated_on_the_others(model, cohort):
+@pytest.mark.usefixtures("quick_reports")
+def test_each_fold_is_calibrated_on_the_others(cohort, tmp_path):
+    spectgrade.train(cohort, model := tmp_path, settings=TINY | {"ratios.weight": 0})
     stored, scans = Model.load(model), spectgrade.ScanDataset(cohort)
     rows = read_rows(model / "evaluation/grades.csv")
     folds = np.array([int(row["fold"]) - 1 for row in read_rows(model / "evaluation/folds.csv")])

@@ -92,7 +92,8 @@ def test_the_printed_page_is_one_a4_with_the_lesion_on_the_side_marked_l(report)
     assert len(re.findall(rb"/Type\s*/Page\b", pdf)) == 1
     assert re.search(rb"/MediaBox \[ 0 0 595\.\d+ 841\.\d+ \]", pdf)
     picture = PrintedPage(report).picture.astype(int)
-    red, green, blue = np.moveaxis(picture[:, 83:527], -1, 0)  # The columns of the axial slab.
+    slab = picture[picture[:, 84:88].max(axis=(1, 2)) < 60, 83:497]  # Its edge is dark.
+    red, green, blue = np.moveaxis(slab, -1, 0)
     hot = (red - blue > 120) & (green > 60)
     viewers_left, viewers_right = map(np.sum, np.array_split(hot, 2, axis=1))
     assert viewers_left > 1.3 * viewers_right

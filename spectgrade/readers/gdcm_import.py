@@ -1,0 +1,14 @@
+"""Imports python-gdcm with the module `dl` hidden.
+
+It takes any module or folder of that name for Python 2's, and fails. pydicom and nibabel import it.
+"""
+
+import sys
+
+_others = sys.modules.pop("dl", None)
+sys.modules["dl"] = None  # type: ignore[assignment]
+try:
+    import gdcm  # noqa: F401
+finally:
+    del sys.modules["dl"]
+    sys.modules.update({"dl": _others} if _others else {})
