@@ -67,7 +67,7 @@ class ScanResult:
     training_mix: list[float] = field(default_factory=list)
     percent_of_expected: float | None = None
     uptake: dict[str, str] = field(default_factory=dict)
-    quality: dict[str, float] = field(default_factory=dict)
+    quality: dict[str, float] = field(default_factory=dict, compare=False)
     scale: tuple[str, ...] = field(default=(), repr=False, compare=False)
     identity: Identity = field(default_factory=Identity, repr=False, compare=False)
     pose: list[list[float]] | None = field(default=None, repr=False, compare=False)

@@ -34,8 +34,7 @@ def test_one_result_from_a_path_a_data_set_and_an_image_in_eight_threads(model, 
     forms = [dicom, dataset, image, [dataset]] * 2
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda form: loaded.grade(form, name=dicom.name), forms))
-    # Only a DICOM header states the counts, which the notes remark on.
-    assert [replace(one, notes="") for one in results] == [replace(expected, notes="")] * 8
+    assert results == [expected] * 8
     assert dataset == untouched
     assert np.array_equal(image.dataobj, read(dicom).voxels)
 
