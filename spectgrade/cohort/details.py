@@ -23,6 +23,7 @@ from spectgrade.readers.discovery import ScanFile
 from spectgrade.readers.raw_scan import Technique
 from spectgrade.scale import Scale
 from spectgrade.tables.columns import read_table
+from spectgrade.tables.dates import iso_dates
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Details:
         self.ages |= _by_scan([row.age for row in rows], matches)
         self.sites |= _by_scan([row.site for row in rows], matches)
         self.patients |= _by_scan([row.patient for row in rows], matches)
-        self.dates |= _by_scan([row.date for row in rows], matches)
+        self.dates |= _by_scan(iso_dates([row.date for row in rows]), matches)
         self.sexes |= _by_scan([row.sex_code for row in rows], matches)
         stated = [None if row.technique == Technique() else row.technique for row in rows]
         self.techniques |= _by_scan(stated, matches)

@@ -99,7 +99,7 @@ class Label:
     session: str = ""
     """The visit, where `scan` names a patient."""
     date: str = ""
-    """As YYYY-MM-DD, if it was written so: any other order of day and month is a guess."""
+    """As written. Only its whole column tells the day from the month."""
     sex: str = ""
     reader: str = ""
     """Whose row this is, in a table with a row per reading."""
@@ -170,7 +170,7 @@ def ungraded_label_of(record: Record, table_name: str) -> Label:
         named_by_id=record.cells.get("id") == scan,
         named_by_archive=record.cells.get("imagedataid") == scan,
         session=record.get("session"),
-        date=_date(record.get("date")),
+        date=record.get("date"),
         sex=_SEXES.get(record.get("sex").casefold(), record.get("sex")),
         technique=Technique(
             activity_mbq=_amount(record.get("dose"), _MBQ_PER_UNIT),
@@ -204,13 +204,6 @@ def site_key(site: str) -> tuple[str, ...]:
     plain = unicodedata.normalize("NFKD", site.casefold()).translate(str.maketrans("øłđı", "oldi"))
     pieces = re.findall(r"\d+|[^\W\d_]", re.sub(r"(?<=\d)[.,]0+$", "", plain))
     return tuple(piece.lstrip("0") for piece in pieces) or (site,)
-
-
-def _date(written: str) -> str:
-    try:
-        return datetime.fromisoformat(written).date().isoformat()
-    except ValueError:
-        return ""
 
 
 def _time(written: str) -> str:
