@@ -24,10 +24,11 @@ def load_config(
 ) -> Config:
     """Read presets or TOML files, and apply `settings` with keys like "training.epochs"."""
     given: dict[str, Any] = {}
-    for path, tables in map(read_toml, as_list(source)):
+    layers = list(map(read_toml, as_list(source)))
+    for _, tables in layers:
         given = layered(given, tables)
-        validate(Config, given, str(path))
-    config = _override(Config.model_validate(given), settings or {}, origin)
+    config = validate(Config, given, " + ".join(str(path) for path, _ in layers))
+    config = _override(config, settings or {}, origin)
     check_backbone(config.network.backbone)
     is_default = config.rebalancing.method == Rebalancing().method
     if is_default and "rebalancing.method" not in (settings or {}) and _tunes_the_graph(config):

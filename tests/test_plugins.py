@@ -64,3 +64,13 @@ def test_an_entry_point_is_imported_only_when_the_network_runs(mine, cohort, tmp
     assert "my_networks" not in sys.modules
     assert model.grade(scans_of(cohort, 0)[0]) == before
     del sys.modules["my_networks"]
+
+
+def test_folds_never_share_a_factorys_one_module(cohort, tmp_path):
+    shared = nn.Conv3d(1, 2, 5, 4)
+    before = shared.weight.clone()
+    spectgrade.register_backbone("shared", lambda _: shared)
+    spectgrade.train(cohort, tmp_path, settings=TINY | {"network.backbone": "shared"}, jobs=1)
+    assert shared.weight.equal(before)
+    first, second = Model.load(tmp_path).features(scans_of(cohort, 1)[0])
+    assert (first != second).any()

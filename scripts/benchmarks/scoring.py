@@ -37,9 +37,6 @@ class Scores:
     def minus(self, other: "Scores") -> str:
         return _with_interval(self.amae - other.amae, self.replicates - other.replicates)
 
-    def share_below(self, other: "Scores") -> str:
-        return _with_interval(1 - self.amae / other.amae, 1 - self.replicates / other.replicates)
-
 
 def _with_interval(value: float, replicates: np.ndarray) -> str:
     low, high = np.percentile(replicates, [2.5, 97.5])

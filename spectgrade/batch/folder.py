@@ -20,7 +20,7 @@ from spectgrade.batch.overviews import (
     write_stale_patient_pages,
     write_table,
 )
-from spectgrade.batch.readings import all_readings, labels_table
+from spectgrade.batch.readings import readers_work
 from spectgrade.batch.regions import lookup_tables
 from spectgrade.batch.scan_files import Finished
 from spectgrade.batch.store import Store
@@ -268,11 +268,10 @@ class ResultsFolder:
         )
 
     def _keep_readings(self) -> None:
-        """Save the readings of a folder that is about to be overwritten. They are no results."""
-        if readings := all_readings(self._store.database):
-            path = self._path / f"readings-{datetime.now():%Y%m%d-%H%M%S}.csv"
-            write_bytes(path, labels_table(self._store.listed(), readings))
-            log.warning("The folder's readings are kept in %s. 'spectgrade view' loads that.", path)
+        """Save the readers' work in a folder that is about to be overwritten. It is no result."""
+        for kind, table in readers_work(self._store).items():
+            write_bytes(path := self._path / f"{kind}-{datetime.now():%Y%m%d-%H%M%S}.csv", table)
+            log.warning("The folder's %s are kept in %s.", kind, path)
 
     def _identified_among_earlier(self, batch: ScanBatch, by_name: bool) -> list[Job]:
         """Migrate an earlier release's folder, but only for a call that may add to it."""

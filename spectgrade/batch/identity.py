@@ -157,6 +157,8 @@ def _nudge(job: Job, name: str, given: tuple[float, ...] | None, store: Store) -
             "The nudge for %s is that of another scan, so %s does not get it.", job.file.name, name
         )
         return kept
+    if job.earlier and job.earlier.moved_by and given == store.nudge_from_a_table(job.earlier):
+        return kept  # A scheduled call repeats its table, which the reader has since corrected.
     return kept if given is None else given
 
 

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
 from datetime import UTC, datetime
 
-from spectgrade.batch.store import Listed
-from spectgrade.cohort.label import CONSENSUS
+from spectgrade.batch.store import Listed, Store
+from spectgrade.cohort.label import CONSENSUS, FINGERPRINT_MARK
 from spectgrade.storage.database import Database
 from spectgrade.tables.writing import format_csv
 
 _LABEL_COLUMNS = (
     *("scan", "grade", "patient", "site", "reader", "age", "origin"),
-    *("blinded", "read_at"),
+    *("blinded", "read_at", "file_fingerprint"),
 )
 
 
@@ -67,8 +67,10 @@ def latest(readings: Iterable[Reading]) -> dict[str, Reading]:
     return {reading.voice: reading for reading in readings}
 
 
-def labels_table(rows: Iterable[Listed], readings: Mapping[int, list[Reading]]) -> bytes:
-    """Write a row for every reading. A model must not be trained on its own guesses."""
+def labels_table(
+    rows: Iterable[Listed], readings: Mapping[int, list[Reading]], *, of_replaced: bool = False
+) -> bytes:
+    """Write a row for every reading, and with `of_replaced` also for those of replaced images."""
     labels = (
         listed.row
         | {
@@ -76,9 +78,29 @@ def labels_table(rows: Iterable[Listed], readings: Mapping[int, list[Reading]]) 
             "reader": CONSENSUS if reading.is_consensus else reading.reader,
             "blinded": "" if reading.blinded is None else str(bool(reading.blinded)).lower(),
             "read_at": reading.made,
+            "file_fingerprint": _fingerprint(listed) if reading.is_of(listed.image) else "replaced",
         }
         for listed in rows
         for reading in readings.get(listed.id, ())
-        if reading.is_of(listed.image)
+        if of_replaced or reading.is_of(listed.image)
     )
     return format_csv(_LABEL_COLUMNS, labels).encode("utf-8-sig", "backslashreplace")
+
+
+def _fingerprint(listed: Listed) -> str:
+    return listed.digest and FINGERPRINT_MARK + listed.digest
+
+
+def readers_work(store: Store) -> dict[str, bytes]:
+    """Put all of a folder's readings and conclusions into a table each, if it has any."""
+    tables, rows = {}, store.listed()
+    if readings := all_readings(store.database):
+        tables["readings"] = labels_table(rows, readings, of_replaced=True)
+    words = [
+        {"scan": listed.row["scan"]} | asdict(conclusion)
+        for listed in rows
+        for conclusion in store.conclusions(listed.id)
+    ]
+    if words:
+        tables["conclusions"] = format_csv(list(words[0]), words).encode("utf-8-sig", "replace")
+    return tables

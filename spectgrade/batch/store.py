@@ -11,7 +11,7 @@ from spectgrade.readers.raw_scan import HeaderKeys, Identity
 from spectgrade.reports.scan.worklist import listing
 from spectgrade.results.drift import Camera, Point, figures_of
 from spectgrade.results.result import Entry, grade_row, result_from_json, table_columns
-from spectgrade.results.version import Version
+from spectgrade.results.version import Conclusion, Version
 from spectgrade.storage.database import Database, now
 from spectgrade.tables.writing import format_row
 
@@ -35,6 +35,7 @@ class Listed(NamedTuple):
     stem: str
     number: int
     image: str
+    digest: str
     row: dict[str, Any]
 
 
@@ -110,10 +111,24 @@ class Store:
 
     def listed(self) -> list[Listed]:
         query = (
-            "SELECT id, stem, number, image, listing FROM examinations"
+            "SELECT id, stem, number, image, digest, listing FROM examinations"
             " CROSS JOIN overview ON examination = id ORDER BY position"
         )
         return [Listed._make([*keys, json.loads(row)]) for *keys, row in self.database.query(query)]
+
+    def nudge_from_a_table(self, examination: Examination) -> tuple[float, ...] | None:
+        """Give the last nudge that no reader set by hand."""
+        query = "SELECT nudge FROM corrections WHERE examination = ? AND reader = '' ORDER BY id"
+        nudges = self.database.column(query, examination.id)
+        return tuple(json.loads(nudges[-1])) if nudges else None
+
+    def conclusions(self, examination: int) -> list[Conclusion]:
+        """List all that readers have concluded, also of earlier results, the oldest first."""
+        query = "SELECT version FROM results WHERE examination = ? ORDER BY id"
+        versions = map(json.loads, self.database.column(query, examination))
+        return list(
+            dict.fromkeys(Conclusion(**v["conclusion"]) for v in versions if v["conclusion"])
+        )
 
     def first(self) -> Examination | None:
         return next(map(_examination, self.database.query(f"{_SELECT} LIMIT 1")), None)

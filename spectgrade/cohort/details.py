@@ -22,7 +22,7 @@ from spectgrade.errors import SpectgradeError
 from spectgrade.readers.discovery import ScanFile
 from spectgrade.readers.raw_scan import Technique
 from spectgrade.scale import Scale
-from spectgrade.tables.columns import read_table
+from spectgrade.tables.columns import MissingColumnsError, read_table
 from spectgrade.tables.dates import iso_dates
 
 log = logging.getLogger(__name__)
@@ -59,9 +59,12 @@ def find_details(scans: Sequence[ScanFile], sources: Sequence[Path], table: Path
     for folder in filter(Path.is_dir, sources):
         inside = [scan.name for scan in scans if scan.path.is_relative_to(folder)]
         details.add(inside, _bids_rows(folder))
-        with suppress(SpectgradeError):  # Nobody asked for this table, so it may stop nothing.
+        try:
             if own := find_table(folder):
                 details.add(inside, _rows(own))
+        except SpectgradeError as error:  # Nobody asked for this table, so it may stop nothing.
+            if not isinstance(error, MissingColumnsError):
+                log.warning("The folder's table is not used. %s", error)
     if table and scans:
         rows, names = _rows(table), [scan.name for scan in scans]
         if has_ages := any(row.age for row in rows):

@@ -28,24 +28,24 @@ def join_labels(
     `identities` has what the scans' headers say of their patients and studies.
     """
     index, identities = ScanIndex(scans), identities or {}
-    visit_rows = Counter(
-        scan for scan, _ in {(one.scan, one.session) for one in labels if one.session}
-    )
+    visits = {(one.scan, one.session or one.date) for one in labels}
+    visit_rows = Counter(scan for scan, visit in visits if visit)
     claims: dict[str, list[tuple[Closeness, Label]]] = defaultdict(list)
     row_folders = {}
     findings, disputed = [], set()
     blank = {
-        (one.scan, one.reader) for one in labels if one.needs_scan and not (one.text or one.session)
+        (one.scan, one.session, one.reader) for one in labels if one.needs_scan and not one.text
     }
     for label, match in zip(labels, match_rows(labels, index), strict=True):
         if not (match.scans or label.needs_scan):
             continue
         # A row about one visit must not label the scans of the patient's other visits.
-        unplaced_visit = label.session and match.fit == Closeness.CONTAINER
+        unplaced_visit = (label.session or label.date) and match.fit == Closeness.CONTAINER
         days = len(scan_dates(match.scans, identities)) if unplaced_visit else 0
         # Nor must it take the place of another row's blank, where no column names the visits.
-        has_blank_twin = label.text and not label.session and (label.scan, label.reader) in blank
-        if has_blank_twin and match.fit == Closeness.CONTAINER and len(match.scans) > 1:
+        twins = {(label.scan, label.session, reader) for reader in (label.reader, "")}
+        is_group = match.fit in (Closeness.CONTAINER, Closeness.SESSION) and len(match.scans) > 1
+        if label.text and twins & blank and is_group:
             reason = (
                 f"{label.place} fits several scans ({first_few(match.scans, 3)}), and so does a "
                 "row with no grade. Head the visits' column 'visit', or give each scan's path."

@@ -31,6 +31,7 @@ SCAN_HEADINGS = (
 GRADE_HEADINGS = (
     *("target", "grade", "label", "class", "rating", "visual_grade", "score"),
     *("datscan_visintrp", "consensus", "consensus_grade", "final_grade"),
+    *("consensus_read", "consensus_reading", "reader_consensus", "adjudicated"),
 )
 AGE_HEADINGS = ("age", "age_at_scan", "age_years", "age_at_visit")
 SESSION_HEADINGS = (
@@ -63,6 +64,8 @@ _MISSING_IN_PANDAS = ("nan", "<NA>")
 _MBQ_PER_UNIT = {"": 1, "mbq": 1, "mci": 37}
 _HOURS_PER_UNIT = {"": 1, "h": 1, "hr": 1, "hrs": 1, "hours": 1, "min": 1 / 60, "minutes": 1 / 60}
 
+FINGERPRINT_MARK = "fp-"
+"""Keeps a spreadsheet from taking a fingerprint for a number."""
 _UNNAMED = "unnamed"
 CONSENSUS = "consensus"
 """As a reader's name or a heading, it gives the label, and is no vote."""
@@ -73,8 +76,9 @@ _NO_READINGS = re.compile(
     r"(conf(idence)?|certain(ty)?|count|agree(ment)?|notes?|comments?|time|date|years|quality)$"
     "|confidence|certainty|experience"
 )
-# A spreadsheet shows a long number like this, and saves no more digits than it shows.
-_ROUNDED_NUMBER = re.compile(r"(?i)\d([.,]\d+)?e\+\d\d")
+# What a spreadsheet leaves of a long number: the digits that it shows, its first 15, or an error.
+_SPOILED_ID = re.compile(r"(?i)\d([.,]\d+e\+?|e\+)\d+|\d{15}0+|#+|#[a-z/0]+[!?]")
+_NO_PATIENT = ("none", "unknown", "missing")
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,8 @@ class Label:
     read_at: str = ""
     """In UTC, so that a reader's later rows sort last. Empty if no time is stated."""
     blinded: bool | None = None
+    content: str = ""
+    """The fingerprint of the file that was read, where `view` wrote the row."""
     votes: tuple[tuple[str, int], ...] = ()
     """Each named reader's rank."""
     needs_scan: bool = True
@@ -150,6 +156,7 @@ def label_of(record: Record, table_name: str, scale: Scale) -> Label:
         origin=record.get("origin").casefold(),
         reader=" ".join(record.get("reader").split()),
         read_at=_time(record.get("read_at")),
+        content=record.get("filefingerprint").removeprefix(FINGERPRINT_MARK),
         blinded={"true": True, "false": False}.get(record.get("blinded").casefold()),
     )
 
@@ -157,24 +164,24 @@ def label_of(record: Record, table_name: str, scale: Scale) -> Label:
 def ungraded_label_of(record: Record, table_name: str) -> Label:
     """Read all that a row says but the grade and the origin."""
     scan, patient = record.cells.get("scan", ""), record.get("patient")
-    is_rounded = _ROUNDED_NUMBER.fullmatch(patient)
+    is_rounded = _SPOILED_ID.fullmatch(patient)
     return Label(
         scan=scan,
         text="",
         rank=None,
         place=f"{table_name}, row {record.row}",
-        patient="" if is_rounded else patient,
+        patient="" if is_rounded or patient.casefold() in _NO_PATIENT else patient,
         rounded_id=patient if is_rounded else "",
         site=record.get("site"),
-        age=_age(record.get("age")),
+        age=_age(record.get("age"), record.unit("age")),
         named_by_id=record.cells.get("id") == scan,
         named_by_archive=record.cells.get("imagedataid") == scan,
         session=record.get("session"),
         date=record.get("date"),
         sex=_SEXES.get(record.get("sex").casefold(), record.get("sex")),
         technique=Technique(
-            activity_mbq=_amount(record.get("dose"), _MBQ_PER_UNIT),
-            delay_hours=_amount(record.get("delay"), _HOURS_PER_UNIT),
+            activity_mbq=_amount(record, "dose", _MBQ_PER_UNIT),
+            delay_hours=_amount(record, "delay", _HOURS_PER_UNIT),
             drugs=record.get("drugs"),
         ),
     )
@@ -184,18 +191,19 @@ def about_rounded_ids(labels: Sequence[Label]) -> str:
     if not (rounded := [label for label in labels if label.rounded_id]):
         return ""
     return (
-        f"A spreadsheet has rounded {len(rounded)} patient IDs, such as {rounded[0].rounded_id} "
-        f"({rounded[0].place}), so they are not used. Format that column as text, and fill it in "
-        "again from its source."
+        f"A spreadsheet has rounded or lost {len(rounded)} patient IDs, such as "
+        f"{rounded[0].rounded_id} ({rounded[0].place}), so they are not used. Format that column "
+        "as text, and fill it in again from its source."
     )
 
 
-def _amount(written: str, units: Mapping[str, float]) -> float | None:
+def _amount(record: Record, name: str, units: Mapping[str, float]) -> float | None:
     """Read an amount such as 185, 5 mCi or 3:30, in the first of the `units`."""
+    written = record.get(name)
     if clock := re.fullmatch(r"(\d+):(\d\d)(:\d\d)?", written):
         return int(clock[1]) + int(clock[2]) / 60
     number, unit = re.findall(r"^([\d.,]*)\s*(.*)", written.casefold())[0]
-    amount = parse_number(number) * units.get(unit, math.nan)
+    amount = parse_number(number) * units.get(unit or record.unit(name), math.nan)
     return amount if amount > 0 else None
 
 
@@ -213,28 +221,37 @@ def _time(written: str) -> str:
         return ""
 
 
-def _age(written: str) -> float | None:
+def _age(written: str, unit: str) -> float | None:
     # BIDS caps ages at 89+, to protect the few who are older.
     bare = re.sub(r"(?i)^[>≥]=?|\+? *(y|yrs?|years?)?$", "", unicodedata.normalize("NFKC", written))
-    age = parse_number(bare)
+    age = parse_number(bare) / (12 if unit.startswith("mo") else 1)
     return age if 1 <= age <= 120 else None
 
 
 def reader_columns(records: Sequence[Record], scale: Scale) -> dict[str, str]:
-    """Map readers' columns to their names. Of `reader_smith`, most cells must be grades."""
-    columns = {}
-    for key in records[0].cells if records else ():
-        if not (parts := _COLUMN.fullmatch(key)):
+    """Map readers' columns to their names, and name the others that might be such."""
+    headings, columns, doubtful = records[0].headings if records else {}, {}, []
+    used = {headings[name] for name in ("scan", "grade", *DETAILS) if name in headings}
+    for key, heading in headings.items():
+        if heading in used or key in ("first reader", "truegrade"):  # An alias; the simulator's.
             continue
-        if _NUMBER_OR_LETTER.fullmatch(parts[2]):
-            columns[key] = f"{parts[1]} {parts[2].upper()}"
-            continue
-        cells = list(filter(None, (record.get(key) for record in records)))
+        parts, cells = _COLUMN.fullmatch(key), list(filter(None, (one.get(key) for one in records)))
         grades = sum(scale.rank_of_label(cell) is not None for cell in cells)
-        if cells and 2 * grades >= len(cells) and not _NO_READINGS.search(key):
+        holds_grades = bool(cells) and 2 * grades >= len(cells)
+        is_remark = _NO_READINGS.search(key) or re.sub(r"(?<=\d)[a-z]+$", "", key) in columns
+        if parts and _NUMBER_OR_LETTER.fullmatch(parts[2]):
+            columns[key] = f"{parts[1]} {parts[2].upper()}"
+        elif parts and holds_grades and not is_remark:
             columns[key] = f"{parts[1]} {parts[2].capitalize()}"
-        elif cells:
-            log.warning("The column '%s %s' is not taken for a reader's grades.", *parts.groups())
+        elif holds_grades or (parts and cells):
+            doubtful.append((heading, bool(parts)))
+    for heading, is_headed_so in doubtful:
+        if columns or is_headed_so:
+            log.warning(
+                "The column '%s' is not taken for a reader's grades. If it holds some, head it "
+                "like 'reader 3' or 'consensus'.",
+                heading,
+            )
     return columns
 
 

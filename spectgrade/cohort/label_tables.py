@@ -65,14 +65,26 @@ def read_labels(table: Table, scale: Scale) -> list[Label]:
     _warn_of_counting_from_one(table, labels, scale)
     sites = {site_key(label.site): label.site for label in reversed(labels)}
     readers = {label.reader.casefold(): label.reader for label in reversed(labels)}
+    patients = {_patient_key(label.patient): label.patient for label in reversed(labels)}
     return [
-        replace(label, site=sites[site_key(label.site)], reader=readers[label.reader.casefold()])
+        replace(
+            label,
+            site=sites[site_key(label.site)],
+            reader=readers[label.reader.casefold()],
+            patient=patients[_patient_key(label.patient)],
+        )
         for label in labels
     ]
 
 
+def _patient_key(patient: str) -> str:
+    """Make P01 equal p01, and 007 equal 7. Here that only keeps their scans in one fold."""
+    return re.sub(r"^0+(?=\d+$)", "", patient.casefold())
+
+
 def _warn_of_counting_from_one(table: Table, labels: list[Label], scale: Scale) -> None:
-    numbers = {parse_number(label.text) for label in labels if label.text}
+    numbers = {parse_number(label.text) for label in labels if label.text and not label.votes}
+    numbers |= {rank for label in labels for _, rank in label.votes}
     is_numbered = any(name.isdigit() for name in scale.names)
     if not is_numbered and len(numbers) > 1 and all(number >= 1 for number in numbers):
         log.warning(

@@ -15,6 +15,7 @@ from spectgrade.cohort.details import with_bids_ages
 from spectgrade.cohort.findings import Finding, log_findings, stop_on_errors, synthetic_scan
 from spectgrade.cohort.joining import join_labels
 from spectgrade.cohort.label_tables import find_table, labels_from_folders, read_labels
+from spectgrade.cohort.matching import OTHER_FILE, with_files_found
 from spectgrade.cohort.patients import unidentified_patients
 from spectgrade.config import Preprocessing
 from spectgrade.geometry.atlas import SIDES
@@ -101,7 +102,12 @@ class LabelledFolder:
         else:
             labels = labels_from_folders(self.folder, list(files), self.scale)
         identities = {name: file.identity for name, file in files.items()}
+        labels, lost = with_files_found(labels, lambda: {n: f.digest() for n, f in files.items()})
         joined, findings = join_labels(list(files), labels, self.scale, identities)
+        findings += [
+            Finding(f"{name}, as read", "refused", OTHER_FILE)
+            for name in sorted({one.scan for one in lost})
+        ]
         joined = with_bids_ages(joined, self.folder)
         findings += unidentified_patients(list(joined.values()))
         findings += [Finding(name, "skipped", reason) for name, reason in found.skipped.items()]

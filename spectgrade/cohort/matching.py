@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from enum import IntEnum
 
@@ -18,6 +18,11 @@ _EXTENSION = re.compile(r"(\.(nii|hdr|img|dcm|ima))?(\.gz)?(?=#|$)")
 # PPMI's files are named like PPMI_3001_NM_Reconstructed_DaTSCAN_..._S1234_I5678.
 PPMI_NAME = re.compile(r"ppmi_(\d+)_.*")
 _IMAGE_ID = re.compile(r".*_(i\d+)")
+
+OTHER_FILE = (
+    "The file that was read under this name is not here. If it was only converted or anonymised, "
+    "delete the table's column file_fingerprint."
+)
 
 _BIDS_SESSION = re.compile(r"(?<![^/_])ses-([^/_.#]+)")
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?!\d)")
@@ -163,6 +168,8 @@ _NO_MATCH = Match([], Closeness.NONE)
 def session_key(session: str) -> str:
     """Reduce a session's name, so that `ses-01`, `Visit 1` and `1.0` are equal."""
     plain = re.sub(r"_arm_\d+$|[.,]0+$", "", session.casefold())  # REDCap adds the arm.
+    plain = re.sub(r"(?<!\S)-(?=\d)", "minus", plain)
+    plain = re.sub(r"^(\D*\d+)\.(\d+)$", r"\1point\2", plain)
     bare = re.sub(r"^(session|ses|visit)(?![a-z])|[^\w+]|_", "", plain)
     return re.sub(r"^0+(?=\d)", "", bare)
 
@@ -222,3 +229,26 @@ def _session_marks(scan: str, name: str) -> set[str]:
             pieces = {session_key(piece) for piece in part.split("_")}
             marks |= {session_key(part)} | pieces - set(map(session_key, name_parts(name)))
     return marks
+
+
+def with_files_found(
+    labels: Sequence[Label], digests: Callable[[], Mapping[str, str]]
+) -> tuple[list[Label], list[Label]]:
+    """Point the rows that state a file's fingerprint at that file, since cameras reuse names.
+
+    Returns the usable rows, and those whose file is not among the scans that `digests` lists.
+    """
+    scans_with: dict[str, list[str]] = defaultdict(list)
+    for scan, digest in digests().items() if any(label.content for label in labels) else ():
+        scans_with[digest].append(scan)
+    found, lost = [], []
+    for label in labels:
+        if not label.content:
+            found.append(label)
+        elif copies := scans_with.get(label.content):
+            found.append(
+                replace(label, scan=(ScanIndex(copies).match(label.scan).scans or copies)[0])
+            )
+        else:
+            lost.append(label)
+    return found, lost

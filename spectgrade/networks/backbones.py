@@ -3,6 +3,7 @@
 MONAI takes seconds to import, so only the backbones that need it do.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from itertools import pairwise
@@ -181,7 +182,8 @@ class UsersBackbone(Backbone):
         super().__init__(shape)
         check_backbone(settings.backbone)
         try:
-            self.net = factory_of(settings.backbone)(shape).eval()
+            # A factory that wraps one module would let each fold start from the last one's weights.
+            self.net = copy.deepcopy(factory_of(settings.backbone)(shape)).eval()
             with torch.no_grad():
                 self.out_features = self(torch.ones(2, *shape)).shape[1]
         except Exception as error:  # It is the user's code, and may raise anything.

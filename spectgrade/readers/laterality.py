@@ -16,6 +16,8 @@ from spectgrade.readers.raw_scan import RawScan
 Convention = Literal["radiological", "neurological"]
 """Whether voxels are stored from the patient's right to left (LAS), or left to right (RAS)."""
 
+FORMS_DISAGREE = "the header's qform and sform disagree"
+
 
 def parse_convention(name: str | None) -> Convention | None:
     for convention in (None, *get_args(Convention)):
@@ -32,6 +34,10 @@ def settle_sides(scan: RawScan, doubt: str, convention: Convention | None) -> Ra
     if stored_rightward == (convention == "neurological"):
         return scan
     return replace(scan, volume=Volume(scan.volume.voxels, MIRROR @ scan.volume.affine))
+
+
+def have_other_sides(sform: np.ndarray, qform: np.ndarray) -> bool:
+    return bool(np.linalg.det(sform) * np.linalg.det(qform) < 0 or sform[0] @ qform[0] < 0)
 
 
 def is_bare_mni_array(volume: Volume, *, has_geometry: bool) -> bool:

@@ -14,7 +14,9 @@ from isal import igzip
 from spectgrade.flags import Code, ScanError
 from spectgrade.geometry.volume import Volume
 from spectgrade.readers.laterality import (
+    FORMS_DISAGREE,
     Convention,
+    have_other_sides,
     is_bare_mni_array,
     placed_on_mni_grid,
     settle_sides,
@@ -128,8 +130,8 @@ def _doubt_about_sides(image: Any) -> str:
         return "the header has neither a qform nor an sform"
     if header["sform_code"] and header["qform_code"]:
         sform, qform = header.get_sform()[:3, :3], with_unit_quaternion(header).get_qform()[:3, :3]
-        if np.linalg.det(sform) * np.linalg.det(qform) < 0 or sform[0] @ qform[0] < 0:
-            return "the header's qform and sform disagree"
+        if have_other_sides(sform, qform):
+            return FORMS_DISAGREE
     return ""
 
 

@@ -2,12 +2,15 @@
 
 import numpy as np
 import SimpleITK as sitk  # noqa: N813
+from nibabel.quaternions import quat2mat
 
 from spectgrade.flags import Code, ScanError
 from spectgrade.geometry.volume import Volume
 from spectgrade.readers.dicom import LPS_TO_RAS
 from spectgrade.readers.laterality import (
+    FORMS_DISAGREE,
     Convention,
+    have_other_sides,
     is_bare_mni_array,
     placed_on_mni_grid,
     settle_sides,
@@ -38,9 +41,28 @@ def read_itk_image(image: sitk.Image, convention: Convention | None = None) -> R
         return placed_on_mni_grid(scan, convention)
     if has_no_form or SIDES_UNKNOWN_MARK in description:
         return settle_sides(scan, "the file that this was read from does not record it", convention)
+    if doubt := _doubt_about_forms(tags, scan.volume.affine):
+        return settle_sides(scan, doubt, convention)
     # ITK gives DICOM with no orientation the axial one, and hides the sequence where NM has it.
     is_axial = np.allclose(directions[:3, :2], np.eye(3, 2))
     if "0008|0060" in tags and is_axial and not tags.get("0020|0037", "").strip():
         doubt = "SimpleITK does not tell whether the DICOM file records it (give its path instead)"
         return settle_sides(scan, doubt, convention)
     return scan
+
+
+def _doubt_about_forms(tags: dict[str, str], used: np.ndarray) -> str:
+    """Look at the NIfTI header that ITK keeps, since it picks one of its forms without a word."""
+    if tags.get("sform_code", "0") == "0" or "srow_x" not in tags:
+        return ""
+    sform = np.array([tags[f"srow_{axis}"].split()[:3] for axis in "xyz"], float)
+    sizes = [float(tags[f"pixdim[{axis}]"]) for axis in (1, 2, 3)]
+    if np.allclose(abs(sform), np.eye(3)) and not np.allclose(sizes, 1):
+        return "the header's sform is a placeholder"
+    if tags["qform_code"] == "0":
+        return ""
+    b, c, d = (float(tags[f"quatern_{name}"]) for name in "bcd")
+    qform = quat2mat([max(1 - b * b - c * c - d * d, 0) ** 0.5, b, c, d])
+    # ITK hides the qform's handedness. That shows only if it has used the qform.
+    qform[:, 2] *= np.sign(np.linalg.det(used))
+    return FORMS_DISAGREE if have_other_sides(sform, qform) else ""

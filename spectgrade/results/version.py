@@ -80,11 +80,16 @@ class Version:
 
     def concluded(self, conclusion: Conclusion) -> "Version":
         seed, why = fingerprint([self.seed, astuple(conclusion)]), "a reader has finalised it"
+        reissued = self.reissued(self.basis, seed, why)
+        return replace(reissued, conclusion=conclusion, lost_conclusion=False)
+
+    def reissued(self, basis: dict[str, str], seed: str, why: str) -> "Version":
+        """Make a new version of the same result, which keeps its readings and its conclusion."""
         return replace(
-            self.followed_by(self.basis, seed, why),
+            self.followed_by(basis, seed, why),
             number=self.number,
-            conclusion=conclusion,
-            lost_conclusion=False,
+            conclusion=self.conclusion,
+            lost_conclusion=self.lost_conclusion,
         )
 
     def followed_by(self, basis: dict[str, str], seed: str, why: str) -> "Version":
@@ -118,8 +123,11 @@ def next_version(
     version, before = earlier
     words = _CHANGES | ({"alignment": f"{moved_by} changed its alignment"} if moved_by else {})
     changes = [words[name] for name, key in keys.items() if version.basis.get(name, key) != key]
-    if not changes and before.grade == result.grade and _same_outcome(before, result):
+    is_same = before.grade == result.grade and _same_outcome(before, result)
+    if is_same and not changes:
         return replace(version, basis=keys, seed=version.seed or seed)
+    if is_same and changes == [_CHANGES["names"]]:  # New objects, of what has been read already.
+        return version.reissued(keys, seed, changes[0] if before.sbr or version.objects else "")
     why = " and ".join(changes) or "the scan now gives another result"
     return version.followed_by(keys, seed, why if before.sbr or version.objects else "")
 

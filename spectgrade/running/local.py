@@ -126,32 +126,38 @@ def _with_helpers(
     waiting = deque(enumerate(items))
     start = {"initializer": prepare_worker, "initargs": (os.getpid(), False), "env": _ONE_THREAD}
     helpers = [loky.ProcessPoolExecutor(1, **start) for _ in range(count)]
-    given: dict[Future[tuple[int, Any]], loky.ProcessPoolExecutor] = {}
+    given: dict[Future[tuple[int, Any] | None], tuple[Any, tuple[int, Any]]] = {}
     try:
         packed = Payload(job)  # Now, before this process's own work changes it.
-        handed_over = [helper.submit(_take_job, packed) for helper in helpers]
-        free = helpers * _AHEAD_PER_HELPER
+        free, without_job = helpers * _AHEAD_PER_HELPER, set(helpers)
         while waiting or given:
             while waiting and free:
-                given[free[-1].submit(_do_taken_job, *waiting.popleft())] = free[-1]
-                free.pop()
+                helper, task = free.pop(), waiting.popleft()
+                sent = packed if helper in without_job else None
+                given[helper.submit(_do_in_helper, sent, *task)] = helper, task
+                without_job.discard(helper)
             if waiting:
                 yield _with_index(job, *waiting.popleft())
             for future in wait(given, 0 if waiting else None, FIRST_COMPLETED).done:
-                free.append(given.pop(future))
-                handed_over[helpers.index(free[-1])].result()  # Its failure would be the cause.
-                yield future.result()
+                helper, task = given.pop(future)
+                free.append(helper)
+                if (result := future.result()) is None:
+                    without_job.add(helper)
+                    waiting.appendleft(task)
+                else:
+                    yield result
     finally:
         for helper in helpers:
             helper.shutdown(kill_workers=True)
 
 
-def _take_job(job: Callable[[Any], Any]) -> None:
-    _taken_jobs.append(job)
-
-
-def _do_taken_job(index: int, item: Any) -> tuple[int, Any]:
-    return _with_index(_taken_jobs[0], index, item)
+def _do_in_helper(
+    job: Callable[[Any], Any] | None, index: int, item: Any
+) -> tuple[int, Any] | None:
+    """Give None if the job has to be sent again. loky restarts a process that has grown much."""
+    if job:
+        _taken_jobs[:] = [job]
+    return _with_index(_taken_jobs[0], index, item) if _taken_jobs else None
 
 
 def _guarded(results: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:

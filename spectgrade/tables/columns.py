@@ -20,7 +20,7 @@ Columns = Mapping[str, Sequence[str]]
 """Each field with the headings that it may have, the preferred one first. `a*` is a prefix."""
 
 _HEADER_SEARCH_ROWS = 50
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "#null!", "-", "?", "."}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>", *"-–—?."}
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
 
 
@@ -36,6 +36,12 @@ class Record:
     """By field name; other columns by their heading in lower case, letters and digits only."""
     uncalculated: dict[str, SpectgradeError]
     """For the cells that are only blank because nobody has calculated their formula."""
+    headings: dict[str, str]
+
+    def unit(self, field: str) -> str:
+        """Give what a field's heading has in brackets, in lower case."""
+        found = _UNIT.search(self.headings.get(field, ""))
+        return found[0][1:-1].strip().casefold() if found else ""
 
     def get(self, field: str) -> str:
         """Return the cell, or "" if it is absent or marks a missing value."""
@@ -113,9 +119,9 @@ def _split_header(sheet: Sheet, required: Columns, fields: Columns) -> tuple[lis
 
 def _has_row_names(header: list[str], rows: list[Row]) -> bool:
     """Whether each row starts with its number, for which R writes no heading."""
-    firsts = {row.cells[0] for row in rows if row.cells[0].isdigit()}
+    is_numbered = all(row.cells[0] == str(number) for number, row in enumerate(rows, 1))
     is_wider = all(len(row.cells) == len(header) + 1 for row in rows)
-    return is_wider and len(firsts) == len(rows) and any(row.cells[-1] for row in rows)
+    return is_wider and is_numbered and any(row.cells[-1] for row in rows)
 
 
 def _joined_heading(upper: str, lower: str, known: set[str]) -> str:
@@ -182,7 +188,8 @@ def _record(table: Sheet, header: list[str], row: Row, positions: dict[str, int]
     if any(row.cells[len(header) :]):
         raise SpectgradeError(
             f"{table}, row {row.number}: expected {len(header)} cells, found {len(row.cells)}. "
-            "Put quotes around a cell that contains the separator."
+            "Put quotes around a cell that contains the separator, and give every column a "
+            "heading, also that of R's row names."
         )
     addresses = table.uncalculated.get(row.number, {})
     return Record(
@@ -193,4 +200,5 @@ def _record(table: Sheet, header: list[str], row: Row, positions: dict[str, int]
             for field, at in positions.items()
             if at in addresses
         },
+        {field: header[at] for field, at in positions.items()},
     )

@@ -164,6 +164,7 @@ def thumbnail(stem: str) -> Response:
 def scan_state(stem: str) -> dict[str, Any]:
     sitting, examination = _sitting(), _examination(stem)
     may_see, conclusion = sitting.may_see_results(examination), examination.version.conclusion
+    earlier = sitting.folder.store.conclusions(examination.id)
     return {
         "row": sitting.row_of(examination),
         "report": report_markup(
@@ -171,6 +172,7 @@ def scan_state(stem: str) -> dict[str, Any]:
         ),
         "readings": sitting.history(examination),
         "conclusion": asdict(conclusion) if conclusion and may_see else None,
+        "lastWords": earlier[-1].conclusion if earlier and may_see else "",
     }
 
 

@@ -132,7 +132,7 @@ class OpenFolder:
     def _find_model(self, wanted: str, _where: str) -> Model:
         place, rule = self.store.fact("model") or (None, {})
         settings = {f"grading.{key}": value for key, value in rule.items()}
-        for folder in [*Place(**place).candidates(self.path), *BUNDLED.values()] if place else ():
+        for folder in [*(Place(**place).candidates(self.path) if place else ()), *BUNDLED.values()]:
             with suppress(SpectgradeError):
                 if (model := Model.read(folder, settings, "cpu")).fingerprint == wanted:
                     return model

@@ -9,7 +9,7 @@ from spectgrade.batch.readings import Reading, add_reading, all_readings, labels
 from spectgrade.batch.store import Listed
 from spectgrade.cohort.label import CONSENSUS, Label
 from spectgrade.cohort.label_tables import read_rows
-from spectgrade.cohort.matching import ScanIndex
+from spectgrade.cohort.matching import OTHER_FILE, ScanIndex, with_files_found
 from spectgrade.errors import SpectgradeError
 from spectgrade.scale import Scale
 from spectgrade.viewer.sitting import Sitting
@@ -40,7 +40,12 @@ def load(sitting: Sitting, content: bytes) -> Outcome:
         listed = {one.row["scan"]: one for one in folder.listed()}
         index, known = ScanIndex(list(listed)), all_readings(folder.database)
         by_voice: dict[tuple[str, str], list[Label]] = defaultdict(list)
-        for label in _labels_in(content, scale, sitting.reader):
+        usable, lost = with_files_found(
+            _labels_in(content, scale, sitting.reader),
+            lambda: {name: one.digest for name, one in listed.items()},
+        )
+        outcome.problems += [f"{one.place}, {one.scan}: {OTHER_FILE}" for one in lost]
+        for label in usable:
             scans = index.match(label.scan).scans
             if problem := _why_unusable(label, [listed[name] for name in scans]):
                 outcome.problems.append(f"{label.place}, {label.scan}: {problem}.")
@@ -51,11 +56,15 @@ def load(sitting: Sitting, content: bytes) -> Outcome:
             labels.sort(key=lambda label: label.read_at)
             readings = [_reading(label, one, scale, sitting.reader) for label in labels]
             grades, here = {reading.grade for reading in readings}, latest(known[one.id]).get(voice)
+            # To say whether a row matches would tell a blinded reader another's grade.
+            is_hidden = not sitting.may_see(one, known[one.id]) and here != sitting.own(
+                known[one.id]
+            )
             if len(grades) > 1 and not all(label.read_at for label in labels):
                 outcome.problems.append(f"{place}: one reader's rows disagree.")
-            elif here and here.grade == readings[-1].grade:
+            elif here and (here.grade == readings[-1].grade or is_hidden):
                 outcome.same += 1
-            elif here and here.grade:
+            elif here and (here.grade or "" < labels[-1].read_at < here.made):
                 outcome.problems.append(f"{place}: that reader's other grade here is kept.")
             else:
                 for reading in readings if len(grades) > 1 else readings[:1]:

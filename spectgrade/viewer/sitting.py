@@ -45,7 +45,14 @@ def reader_name(typed: str) -> str:
 def listed_of(examination: Examination) -> Listed:
     version = examination.version
     row = json.loads(listing(examination.entry, version))
-    return Listed(examination.id, examination.stem, version.number, version.image, row)
+    return Listed(
+        examination.id,
+        examination.stem,
+        version.number,
+        version.image,
+        examination.seen.digest,
+        row,
+    )
 
 
 def check_current(examination: Examination, key: str, number: int) -> None:

@@ -9,9 +9,12 @@ import openpyxl
 import pytest
 
 import spectgrade
+from spectgrade.cohort.details import find_details
 from spectgrade.cohort.joining import join_labels
 from spectgrade.cohort.label_tables import read_labels
+from spectgrade.cohort.matching import session_key
 from spectgrade.cohort.patients import unidentified_patients
+from spectgrade.readers.discovery import find_scans
 from spectgrade.scale import Scale
 from tests.helpers import scans_of
 
@@ -57,7 +60,7 @@ def test_patients_are_found_in_ppmis_names_or_counted_as_unknown(joined):
 def test_rounded_ids_group_nobody(joined, rounded):
     labels, findings = joined(f"scan,grade,patient\n101,0,{rounded}\n102,2,{rounded}\n")
     assert len({one.patient for one in labels.values()}) == 2
-    assert "A spreadsheet has rounded 2 patient IDs" in findings
+    assert "A spreadsheet has rounded or lost 2 patient IDs" in findings
 
 
 def test_rounded_ids_make_no_follow_up(cohort, tmp_path, caplog):
@@ -66,7 +69,7 @@ def test_rounded_ids_make_no_follow_up(cohort, tmp_path, caplog):
     (tmp_path / "labels.csv").write_text("scan,patient\na,1.95003E+11\nb,1.95003E+11\n")
     spectgrade.measure(tmp_path, tmp_path / "out", reports=True)
     assert not list(tmp_path.glob("out/patients/*"))
-    assert "has rounded 2 patient IDs" in caplog.text
+    assert "has rounded or lost 2 patient IDs" in caplog.text
 
 
 def test_no_readers_column_is_dropped_without_a_word(joined, caplog):
@@ -119,3 +122,43 @@ def test_rs_row_names_and_spsss_missing_values(joined):
     assert ranks(joined('"scan"\t"grade"\n"1"\t"101.nii"\t0\n"2"\t"102.nii"\t3\n')[0]) == [0, 3]
     labels, findings = joined("scan,grade\n101,0\n102,1\n103,#NULL!\n104,.\n")
     assert (ranks(labels), "error" in findings) == ([0, 1], False)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "record_id,redcap_event_name,redcap_repeat_instance,grade\n1,scan,1,0\n1,scan,2,\n",
+        "patient,wave,reader,grade\n1,first,AB,0\n1,second,,\n",
+        "patient,date,grade\n1,2020-01-01,0\n",
+    ],
+)
+def test_one_row_labels_no_other_visit(joined, table):
+    labels, findings = joined(table, ["1/2020-01-01/dat.nii", "1/2022-01-01/dat.nii"])
+    assert not labels
+    assert "fits several scans" in findings
+
+
+def test_visits_that_differ_by_a_point_or_a_sign_are_two():
+    visits = ("1.1", "11", "month -6", "month 6")
+    assert len(set(map(session_key, visits))) == len(visits)
+
+
+@pytest.mark.parametrize("cell", ["1234567890123450000", "#REF!", "1.2E11", "####", "unknown"])
+def test_a_cell_that_is_no_id_groups_nobody(joined, cell):
+    labels, _ = joined(f"scan,grade,patient\n101,0,{cell}\n102,1,{cell}\n103,1,p7\n104,1,P7\n")
+    assert len({label.patient for label in labels.values()}) == 3
+
+
+def test_columns_beside_the_readers_are_used_or_named(joined, caplog):
+    labels, _ = joined("scan,reader1,reader1 sure,reader2,Dr Lee\n101,2,0,3,1\n")
+    assert [rank for _, rank in labels["101.nii"].votes] == [2, 3]
+    assert re.findall("column '(.*?)'", caplog.text) == ["reader1 sure", "Dr Lee"]
+    assert ranks(joined("scan,reader1,reader2,reader consensus\n101,2,2,3\n")[0]) == [3]
+
+
+def test_a_headings_unit_counts(tmp_path):
+    (tmp_path / "t").write_text("scan,age (months),dose (mCi),delay [min]\n101,780,5,210\n")
+    (tmp_path / "101.nii").touch()
+    found = find_details(find_scans([tmp_path / "101.nii"]).scans, [], tmp_path / "t")
+    technique = found.techniques["101.nii"]
+    assert (found.ages["101.nii"], technique.activity_mbq, technique.delay_hours) == (65, 185, 3.5)

@@ -118,6 +118,21 @@ def test_simple_itk_cannot_vouch_for_an_nm_files_sides(volume, tmp_path):
     assert "Left and right may be swapped" in scan.cautions[0]
 
 
+@pytest.mark.parametrize(("sform", "is_doubted"), [("same", 0), ("mirrored", 1), ("identity", 1)])
+@pytest.mark.parametrize("step", [1, -1])
+def test_simple_itk_doubts_the_same_nifti_files(volume, tmp_path, sform, is_doubted, step):
+    volume = replace(volume, affine=np.diag([step, 1, 1, 1]) @ volume.affine)
+    image = nib.Nifti1Image(volume.voxels, volume.affine)
+    image.set_qform(volume.affine, 1)
+    forms = {"same": volume.affine, "mirrored": np.diag([-1, 1, 1, 1]) @ volume.affine}
+    image.set_sform(forms.get(sform, np.eye(4)), 2)
+    image.header.set_zooms(nib.affines.voxel_sizes(volume.affine))
+    nib.save(image, path := tmp_path / "a.nii")
+    for source in (path, sitk.ReadImage(path)):
+        cautions = " ".join(spectgrade.load_scan(source).cautions)
+        assert ("may be swapped" in cautions) == is_doubted
+
+
 def test_a_folder_named_dl_does_no_harm(volume, tmp_path):
     (tmp_path / "dl").mkdir()
     write_multiframe(tmp_path / "a.dcm", volume)

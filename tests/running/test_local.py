@@ -70,6 +70,17 @@ def test_the_calling_process_shares_the_work_with_its_helper():
 
 
 @pytest.mark.usefixtures("one_helper")
+def test_a_helper_that_was_restarted_gets_the_job_again():
+    def job(number):
+        from spectgrade.running.local import _taken_jobs
+
+        _taken_jobs.clear()
+        return number
+
+    assert list(Runner().map(job, range(9), Cost(0), "", silent)) == list(range(9))
+
+
+@pytest.mark.usefixtures("one_helper")
 def test_a_helpers_error_or_death_reaches_the_caller():
     caller = os.getpid()
 

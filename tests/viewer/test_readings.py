@@ -1,4 +1,6 @@
+import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -8,7 +10,7 @@ from playwright.sync_api import expect
 import spectgrade
 from spectgrade.cohort.label_tables import read_labels
 from spectgrade.scale import Scale
-from tests.helpers import TINY, read_rows, write_rows
+from tests.helpers import TINY, read_rows, scans_of, write_rows
 from tests.viewer.readers import HOSTILE, change, fetch, start_sitting
 
 
@@ -203,3 +205,38 @@ def test_overwriting_a_folder_keeps_its_readings(link, graded, out):
     (kept,) = out.glob("readings-*.csv")
     assert "a.nii.gz,mild,P,,Reader A" in kept.read_text("utf-8")
     assert fetch(f"{root}labels.csv")[1].count("\n") == 1
+
+
+def test_a_reading_follows_its_file_when_a_name_is_used_again(view, cohort, tmp_path):
+    (box := tmp_path / "box").mkdir()
+    for grade in (0, 3):
+        shutil.copy(scans_of(cohort, grade)[0], box / "scan.nii.gz")
+        spectgrade.measure(box, tmp_path / "out", append=True)
+    root = start_sitting(view(tmp_path / "out"))
+    rows = re.search(r'type="application/json">(.*)</script>', fetch(f"{root}index.html")[1])[1]
+    for row, grade in zip(json.loads(rows)["rows"], ("normal", "severe"), strict=True):
+        change(root, "reading", row["stem"], grade=grade)
+    (table := tmp_path / "labels.csv").write_text(fetch(f"{root}labels.csv")[1], "utf-8")
+    found = {row["status"]: row for row in spectgrade.check(box, labels=table) if row["scan"]}
+    assert (found["ok"]["scan"], found["ok"]["grade"]) == ("scan.nii.gz", "3")
+    assert "that was read under this name is not here" in found["refused"]["reason"]
+
+
+def test_a_loaded_table_undoes_no_withdrawal_and_tells_no_grade(link):
+    root = start_sitting(link)
+    saved = change(root, "reading", "a", grade="mild")["row"]["reading"]
+    change(root, "reading", "b", grade="mild")
+    table = fetch(f"{root}labels.csv")[1].encode()
+    change(root, "reading", "a", grade="", previous=saved["id"])
+    assert json.loads(fetch(f"{root}labels.csv", table)[1])["loaded"] == 0
+    blinded, guess = start_sitting(link, "Reader B", "yes"), "scan,grade,reader\nb,{},Reader A\n"
+    right, wrong = (fetch(f"{blinded}labels.csv", guess.format(n).encode()) for n in (1, 2))
+    assert right == wrong
+
+
+def test_words_after_f_are_never_keys(link, sit):
+    reader = sit(link, blinded=True)
+    page = reader.go("reports/a.html")
+    page.keyboard.type("f2 sides")
+    assert page.input_value("[name=conclusion]") == "2 sides"
+    assert "Reader A" not in fetch(f"{reader.root}labels.csv")[1]

@@ -207,3 +207,29 @@ def test_a_released_folder_opens_for_reading(view, tmp_path):
         assert "Binding ratio</th>" in json.loads(fetch(f"{root}reports/{stem}.json")[1])["report"]
         assert "--append" in change(root, "align", stem, nudge=[1] * 6)["error"]
         assert table.read_bytes() == before
+
+
+def test_a_scheduled_call_undoes_no_readers_work(view, cohort, tmp_path):
+    scan, out = scans_of(cohort, 0)[0], tmp_path / "out"
+    stem = scan.name.partition(".")[0]
+    (nudges := tmp_path / "nudges.csv").write_text(f"scan,x\n{scan.name},8\n")
+    spectgrade.measure(scan, out, nudges=nudges, reports=True, show_names=True)
+    root = start_sitting(view(out))
+    change(root, "align", stem, nudge=[1, 0, 0, 0, 0, 0])
+    change(root, "conclusion", stem, findings="", conclusion="My words")
+    moved = row_of_measures(out)
+    spectgrade.measure(scan, out, nudges=nudges, append=True)
+    assert row_of_measures(out) == moved
+    assert "My words" in (out / f"reports/{stem}.html").read_text("utf-8")
+
+    nudges.write_text(f"scan,x\n{scan.name},6\n")
+    spectgrade.measure(scan, out, nudges=nudges, append=True)
+    assert row_of_measures(out) != moved
+    state = json.loads(fetch(f"{root}reports/{stem}.json")[1])
+    assert (state["conclusion"], state["lastWords"]) == (None, "My words")
+    spectgrade.measure(scan, out, overwrite=True)
+    assert read_rows(next(out.glob("conclusions-*.csv")))[0]["conclusion"] == "My words"
+
+
+def row_of_measures(out):
+    return read_rows(out / "measures.csv")[0]

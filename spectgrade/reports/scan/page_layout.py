@@ -122,7 +122,9 @@ def _font(*, bold: bool) -> str:
 def _wrapped(text: str, width_mm: float, points: float, bold: bool) -> list[str]:
     lines = []
     for letters in count(int(width_mm * mm / (0.5 * points)), -4):
-        lines = textwrap.wrap(text, max(letters, 1))
+        lines = [
+            line for part in text.splitlines() for line in textwrap.wrap(part, max(letters, 1))
+        ]
         widths = (pdfmetrics.stringWidth(line, _font(bold=bold), points) for line in lines)
         if letters <= 1 or all(width <= width_mm * mm for width in widths):
             break

@@ -47,11 +47,9 @@ function showReport() {
   byId("history").querySelector("tbody").replaceChildren(
     ...scan.readings.map((one) => element("tr", {}, ...cells(one).map((text) => element("td", {}, text)))),
   );
-  form.hidden = !row.status;
-  if (!isDraft) {
-    form.findings.value = scan.conclusion?.findings ?? byId("findings")?.textContent ?? "";
-    form.conclusion.value = scan.conclusion?.conclusion ?? "";
-  }
+  form.hidden = !(row.status || isDraft || form.contains(document.activeElement));
+  if (!isDraft || !form.findings.value) form.findings.value = scan.conclusion?.findings ?? byId("findings")?.textContent ?? "";
+  if (!isDraft) form.conclusion.value = scan.lastWords;
 }
 
 async function refresh() {
@@ -91,8 +89,9 @@ function onKey(event) {
   const control = byId(KEYS[key] ?? "no-control") ?? [...byId("grades").children].find((button) => button.ariaKeyShortcuts === key);
   if (event.repeat || !(control || key === "f")) return;
   event.preventDefault();
-  if (control) control.click();
-  else form.conclusion.focus();
+  if (control) return control.click();
+  form.hidden = false; // Even before the answers have come, or the words would act as keys.
+  form.conclusion.focus();
 }
 
 function dropDraftOrFocus({ target }) {
