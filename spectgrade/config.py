@@ -124,7 +124,7 @@ class Grading(Section):
     sensitivity: _Share = 0.95
     costs: tuple[tuple[float, ...], ...] = ()
     review_normal_above: Annotated[float, Field(ge=0, le=1)] = 0.11
-    review_abnormal_below: Annotated[float, Field(ge=0, le=1)] = 0.65
+    review_abnormal_below: Annotated[float, Field(ge=0, le=1)] = 0.8
 
     @model_validator(mode="after")
     def _costs_go_with_their_rule(self) -> Self:

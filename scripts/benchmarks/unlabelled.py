@@ -6,7 +6,7 @@ import workbench
 from spectgrade import ordinal_metrics
 from spectgrade.adaptation.unlabelled import mixture_gains
 from spectgrade.config import Preprocessing
-from spectgrade.model.gains import Gains
+from spectgrade.model.gains import ADAPTED_MARGIN, Gains
 from spectgrade.model.model import Model
 from spectgrade.ordinal.decision import decision_costs, least_cost_grade
 
@@ -29,7 +29,9 @@ def trial(name: str, models: list, folder) -> None:
             by_grade = [np.flatnonzero(test.ranks == grade) for grade in range(4)]
             rows = np.hstack([own[seed * n :][:n] for own, n in zip(by_grade, counts, strict=True)])
             gains, _ = mixture_gains(model, [test.scans[row] for row in rows])
-            table.setdefault(f"{share} normal", []).append(amae(model, test, gains))
+            table.setdefault(f"{share} normal", []).append(
+                amae(model, test, gains.held_back(ADAPTED_MARGIN))
+            )
     print(
         f"{name}, AMAE (simulated):",
         {key: round(float(np.mean(row)), 3) for key, row in table.items()},

@@ -17,7 +17,7 @@ from spectgrade.errors import SpectgradeError, did_you_mean, first_few
 from spectgrade.measurement.scan import Scan
 from spectgrade.model.audit import copies_among, find_outliers
 from spectgrade.model.calibration import Thresholds, of_abnormal_patients
-from spectgrade.model.gains import LEAST_NORMALS_FOR_GAIN, Gains
+from spectgrade.model.gains import ADAPTED_MARGIN, LEAST_NORMALS_FOR_GAIN, Gains
 from spectgrade.model.grading import grade_from_evidence
 from spectgrade.model.manifest import AdaptationScores, AdaptationStep, Manifest
 from spectgrade.model.model import Model
@@ -41,7 +41,7 @@ _LEAST_NORMALS_WITH_THRESHOLDS = 2
 _FOLDS = 5
 
 _LEAST_NORMALS_TO_REFUSE = 4
-_SURELY_ABNORMAL, _SUSPECT, _USUAL_DOUBT = 0.9, 0.65, 0.2
+_SURELY_ABNORMAL, _SUSPECT, _USUAL_DOUBT = 0.9, 0.5, 0.2
 # Corrections for scatter and attenuation move the ratios by up to a half, and blur adds to that.
 _LARGEST_GAIN = 2.0
 _LOOKS_ABNORMAL = "The model finds it abnormal by its shape."
@@ -142,11 +142,14 @@ class Adaptation:
         if len(normals) >= _LEAST_NORMALS_WITH_THRESHOLDS:
             gains = Gains.of(normals, self.model.normal)
         profile = SiteProfile.fit(self.site, scans, gains, parent.training_range)
-        profile = profile.model_copy(update={"norms": Norms.fit(normals, len(outliers))})
+        norms = Norms.fit(normals, len(outliers))
+        profile = profile.model_copy(update={"norms": norms, "gain_margin": ADAPTED_MARGIN})
         if not self._fits_thresholds:
             return profile.model_copy(update={"thresholds": earlier_thresholds(parent, self.site)})
         rows = np.array([row for row in rows if cohort.scans[row].name not in outliers])
-        log_q = np.array([self.model.evidence(cohort.scans[row], gains).log_q for row in rows])
+        log_q = np.array(
+            [self.model.evidence(cohort.scans[at], profile.gains).log_q for at in rows]
+        )
         prior = Thresholds.like(parent.calibration_for(profile), log_q)
         votes = np.eye(len(cohort.scale))[cohort.ranks] if cohort.votes is None else cohort.votes
         thresholds = prior.refitted(log_q, votes[rows])

@@ -16,7 +16,7 @@ from spectgrade.cohort.labelled_folder import LabelledFolder
 from spectgrade.errors import SpectgradeError
 from spectgrade.measurement.cache import load_all
 from spectgrade.measurement.scan import Refusal, Request, Scan
-from spectgrade.model.gains import Gains, mean_normal_crop
+from spectgrade.model.gains import ADAPTED_MARGIN, Gains, mean_normal_crop
 from spectgrade.model.manifest import AdaptationScores, AdaptationStep, Manifest
 from spectgrade.model.model import Model
 from spectgrade.model.site_profiles import SiteProfile
@@ -93,6 +93,7 @@ class UnlabelledAdaptation:
         general = self.model.manifest.training_range
         kept = {"thresholds": earlier_thresholds(self.model.manifest, self.site)}
         profile = SiteProfile.fit(self.site, scans, gains, general)
+        profile = profile.model_copy(update={"gain_margin": ADAPTED_MARGIN})
         return profile.model_copy(update=kept), normal_share
 
     def _cross_validated(self) -> list[ScanResult]:

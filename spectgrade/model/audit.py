@@ -22,7 +22,7 @@ _TRAITS = (
     (0.18, "It binds far more than the other normals"),
 )
 _PRIOR_NORMALS = 10
-_FAR_SDS = 3.1
+_FAR_SDS = 3.0
 _SHARE_KEPT_AT_FIRST = 0.6
 
 

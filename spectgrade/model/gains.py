@@ -13,6 +13,8 @@ from spectgrade.geometry.volume import blurred
 from spectgrade.measurement.scan import Scan
 
 LEAST_NORMALS_FOR_GAIN = 10
+ADAPTED_MARGIN = 0.07
+"""A model bears so small a change of gain as it is, and to correct it does more harm than good."""
 _LEAST_BINDING = 0.05
 _HEALTHY_SD = 0.17
 """Of the logarithm of one person's binding."""
@@ -25,6 +27,13 @@ class Gains:
 
     ratios: float | None = None
     network: float | None = None
+
+    def held_back(self, margin: float) -> "Gains":
+        """Move both toward 1, by at most this much of their logarithm."""
+        if not (margin and self.ratios and self.network):
+            return self
+        logs = np.log([self.ratios, self.network])
+        return Gains(*np.exp(logs - logs.clip(-margin, margin)).tolist())
 
     @classmethod
     def of(cls, normals: Sequence[Scan], normal: np.ndarray) -> "Gains":

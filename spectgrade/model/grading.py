@@ -48,7 +48,8 @@ def grade_from_evidence(
         result = _against_norms(result, scan, profile.norms)
     if _is_borderline(grade, p_abnormal, grading):
         flags.append(Code.BORDERLINE(value=p_abnormal))
-    elif _is_contested(grade, evidence, calibration):
+    # Readers' thresholds are fitted to the joined score, and may suit neither part alone.
+    elif not profile.thresholds and _is_contested(grade, evidence, calibration):
         flags.append(Code.PARTS_DISAGREE())
     elif (low, high) == (0, len(probabilities) - 1):
         flags.append(Code.WIDE_INTERVAL())

@@ -33,6 +33,8 @@ class SiteProfile(Stored, allow_inf_nan=False):
     """The factor that brings its specific binding to the model's. None if that is not known."""
     network_gain: float | None = None
     """The part of it that is not due to blur. A profile of format 2 has none, and uses it all."""
+    gain_margin: float = 0.0
+    """How much of each gain's logarithm grading leaves uncorrected."""
     training_range: TrainingRange
     norms: Norms
     like_the_pool: bool = False
@@ -61,7 +63,7 @@ class SiteProfile(Stored, allow_inf_nan=False):
 
     @property
     def gains(self) -> Gains:
-        return Gains(self.gain, self.network_gain or self.gain)
+        return Gains(self.gain, self.network_gain or self.gain).held_back(self.gain_margin)
 
     @property
     def fitted(self) -> list[str]:

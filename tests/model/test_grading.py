@@ -43,7 +43,7 @@ def graded(scan, builtin):
 
 @pytest.mark.parametrize(
     ("p_abnormal", "grade", "flags"),
-    [(0.1, 0, ()), (0.115, 0, ("borderline",)), (0.64, 1, ("borderline",)), (0.66, 1, ())],
+    [(0.1, 0, ()), (0.115, 0, ("borderline",)), (0.79, 1, ("borderline",)), (0.81, 1, ())],
 )
 def test_a_close_call_goes_to_review(graded, p_abnormal, grade, flags):
     result = graded([1 - p_abnormal, p_abnormal - 2e-6, 1e-6, 1e-6])
