@@ -28,13 +28,13 @@ def times(page: Page, link: str) -> dict[str, list[float]]:
     opening += [seconds(page, page.reload, has_rows) for _ in range(REPEATS - 1)]
 
     page.locator("#rows td.scan a").first.click()
-    page.wait_for_selector("#report svg")
+    page.wait_for_selector("#report figure svg")
     stepping = []
     for place in range(2, REPEATS + 2):
         press("0")
         page.get_by_text("Saved: normal").wait_for()
         is_next = f"document.querySelector('#position')?.textContent.startsWith('{place} of')"
-        is_drawn = f"{is_next} && document.querySelector('#report svg')"
+        is_drawn = f"{is_next} && document.querySelector('#report figure svg')"
         stepping.append(seconds(page, lambda: press("n"), is_drawn))
 
     page.goto(page.url.rpartition("reports/")[0] + "align/copy-1.html")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.spatial import KDTree
 
 from spectgrade.cohort.alignment_options import BatchAlignmentOptions
@@ -204,7 +204,7 @@ def reversed_scale(cohort: Cohort) -> list[Finding]:
     binding = [sum(cohort.scans[row].sbr[f"putamen_{side}"] for side in SIDES) for row in rows]
     if len(set(ranks)) < 2 or len(set(binding)) < 3:
         return []
-    rise = stats.spearmanr(ranks, binding, alternative="greater")
+    rise = scipy.stats.spearmanr(ranks, binding, alternative="greater")
     if rise.pvalue > _REVERSAL_SIGNIFICANCE and rise.statistic < _PLAINLY_REVERSED:
         return []
     names = cohort.scale.names
@@ -226,11 +226,11 @@ def telltale_sites(survey: Survey) -> list[Finding]:
     ]
     if not cases:
         return []
-    counts = stats.contingency.crosstab(*zip(*cases, strict=True)).count
+    counts = scipy.stats.contingency.crosstab(*zip(*cases, strict=True)).count
     if min(counts.shape) < 2:
         return []
-    strength = stats.contingency.association(counts)
-    chance = stats.chi2_contingency(counts).pvalue
+    strength = scipy.stats.contingency.association(counts)
+    chance = scipy.stats.chi2_contingency(counts).pvalue
     if chance > _SITE_SIGNIFICANCE or strength < _SITE_LEAST_CRAMERS_V:
         return []
     reason = (

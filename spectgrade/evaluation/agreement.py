@@ -7,7 +7,7 @@ from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from spectgrade.cohort.label import Label
 from spectgrade.evaluation.bootstrap import Cases, confusions_drawn, limits, times_drawn
@@ -74,7 +74,7 @@ def agreement(
         error = np.nanstd((grader - among)[1:], ddof=1)
     if not np.isfinite([grader[0], error]).all():
         return None
-    margin = error * stats.t.ppf(0.975, max(len(np.unique(cases.patients)) - 1, 1))
+    margin = error * special.stdtrit(max(len(np.unique(cases.patients)) - 1, 1), 0.975)
     difference = grader[0] - among[0]
     return {
         "kappa_with_readers": grader[0],

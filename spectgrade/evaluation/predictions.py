@@ -1,7 +1,6 @@
 """Reading a table of grades from this or any other tool."""
 
 import math
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -84,7 +83,7 @@ def _prediction(record: Record, place: str, scale: Scale) -> Prediction:
 
 
 def _probabilities(record: Record, place: str, scale: Scale) -> list[float]:
-    columns = {column for column in record.cells if re.fullmatch(r"p\d+", column)}
+    columns = {column for column in record.cells if column[:1] == "p" and column[1:].isdecimal()}
     if not any(map(record.get, columns)):
         return []
     expected = [f"p{rank}" for rank in range(len(scale))]

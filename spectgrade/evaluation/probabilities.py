@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from spectgrade.evaluation.bootstrap import Cases
 from spectgrade.evaluation.predictions import Prediction
@@ -77,7 +77,7 @@ def class_priors_of(cases: Cases) -> np.ndarray:
 
 def priors_differ(cases: Cases, trained: np.ndarray) -> bool:
     shares, patients = class_priors_of(cases), len(np.unique(cases.patients))
-    chance = stats.chisquare(shares * patients, trained * patients).pvalue
+    chance = special.chdtrc(len(shares) - 1, patients * ((shares - trained) ** 2 / trained).sum())
     return bool(chance < _SIGNIFICANCE and abs(shares - trained).sum() / 2 > _LEAST_SHARE_MOVED)
 
 

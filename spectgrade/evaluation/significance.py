@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special  # scipy.stats takes as long to import as the tests to run.
 
 from spectgrade.evaluation.bootstrap import Cases
 
@@ -13,9 +13,11 @@ _SWAPS_AT_ONCE = 500
 
 def _placements(positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Return, for each case, the share of the other class that it is rightly ordered against."""
-    placements, ranks = np.empty(len(scores)), stats.rankdata(scores)
+    placements = np.empty(len(scores))
     for own, is_positive in ((positive, True), (~positive, False)):
-        below = (ranks[own] - stats.rankdata(scores[own])) / (~own).sum()
+        others = np.sort(scores[~own])
+        places = [others.searchsorted(scores[own], side) for side in ("left", "right")]
+        below = np.mean(places, axis=0) / len(others)
         placements[own] = below if is_positive else 1 - below
     return placements
 
@@ -41,7 +43,7 @@ def delong_test(
     if not variance > 1e-20:
         return float(abs(difference) < 1e-12)
     freedom = np.inf if everyone == len(patients) else min(counts) - 1
-    return float(2 * stats.t.sf(abs(difference) / np.sqrt(variance), freedom))
+    return float(2 * special.stdtr(freedom, -abs(difference) / np.sqrt(variance)))
 
 
 def swap_test(
@@ -86,7 +88,8 @@ def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
     variance = (1 / len(differences) + test_to_train) * differences.var(ddof=1)
     if not variance > 0:
         return float(not differences.any())
-    return float(2 * stats.t.sf(abs(differences.mean()) / np.sqrt(variance), len(differences) - 1))
+    t = abs(differences.mean()) / np.sqrt(variance)
+    return float(2 * special.stdtr(len(differences) - 1, -t))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

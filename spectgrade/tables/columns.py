@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 
@@ -64,8 +65,11 @@ def read_table(table: Table, required: Columns, optional: Columns) -> list[Recor
         if number > sheet.rows[0].number and (needed := used & addresses.keys()):
             raise uncalculated_error(table, addresses[min(needed)])
     headers = [header, sheet.rows[0].cells]
+    headings = {field: header[at] for field, at in positions.items()}
     return [
-        _record(sheet, header, row, positions) for row in rows if not _is_filler(row.cells, headers)
+        _record(sheet, len(header), headings, row, positions)
+        for row in rows
+        if not _is_filler(row.cells, headers)
     ]
 
 
@@ -129,6 +133,7 @@ def _joined_heading(upper: str, lower: str, known: set[str]) -> str:
     return next((reading for reading in readings if heading_key(reading) in known), lower or upper)
 
 
+@lru_cache(1024)
 def heading_key(heading: str) -> str:
     """Reduce a heading, so that `Age (years)` equals `age`, and `Scan ID` equals `scan_id`."""
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading.casefold())
@@ -184,21 +189,24 @@ def _cell(row: Row, position: int) -> str:
     return row.cells[position] if position < len(row.cells) else ""
 
 
-def _record(table: Sheet, header: list[str], row: Row, positions: dict[str, int]) -> Record:
-    if any(row.cells[len(header) :]):
+def _record(
+    table: Sheet, width: int, headings: dict[str, str], row: Row, positions: dict[str, int]
+) -> Record:
+    if any(row.cells[width:]):
         raise SpectgradeError(
-            f"{table}, row {row.number}: expected {len(header)} cells, found {len(row.cells)}. "
+            f"{table}, row {row.number}: expected {width} cells, found {len(row.cells)}. "
             "Put quotes around a cell that contains the separator, and give every column a "
             "heading, also that of R's row names."
         )
     addresses = table.uncalculated.get(row.number, {})
+    cells = row.cells + [""] * (width - len(row.cells))
     return Record(
         row.number,
-        {field: _cell(row, at) for field, at in positions.items()},
+        {field: cells[at] for field, at in positions.items()},
         {
             field: uncalculated_error(table, addresses[at])
             for field, at in positions.items()
             if at in addresses
         },
-        {field: header[at] for field, at in positions.items()},
+        headings,
     )

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ def read_sheets(path: Path) -> Iterator[Sheet]:
         yield from read_workbook(content, path)
     else:
         text = _decode(content, path)
-        yield from (_delimited(text, delimiter, path) for delimiter in _DELIMITERS)
+        present = [delimiter for delimiter in _DELIMITERS if delimiter in text] or [","]
+        yield from (_delimited(text, delimiter, path) for delimiter in present)
 
 
 def _decode(content: bytes, path: Path) -> str:
@@ -47,6 +49,7 @@ def _decode(content: bytes, path: Path) -> str:
     return str(min(fitting, key=lambda match: _ENCODINGS[match.encoding])).rstrip("\x1a\0")
 
 
+@lru_cache(2)  # `evaluate` looks for several kinds of column in one table.
 def _delimited(text: str, delimiter: str, path: Path) -> Sheet:
     try:
         return read_delimited(str(path), text, delimiter)

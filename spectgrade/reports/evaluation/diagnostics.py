@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from scipy import stats
+from scipy import special
 
 from spectgrade.evaluation.probabilities import THRESHOLDS, error_after_review, reliability
 from spectgrade.evaluation.summary import Evaluation
@@ -17,7 +17,7 @@ def draw_trust(evaluation: Evaluation, p_abnormal: np.ndarray) -> Figure:
     corrected = evaluation.corrected_p_abnormal
     bins = reliability(p_abnormal, cases.true > 0)
     abnormal = bins.observed * bins.counts
-    low, high = stats.beta.ppf([[0.025], [0.975]], abnormal + 0.5, bins.counts - abnormal + 0.5)
+    low, high = special.betaincinv(abnormal + 0.5, bins.counts - abnormal + 0.5, [[0.025], [0.975]])
     with house_style():
         figure = Figure(figsize=(10.5, 4.2))
         left, right = figure.subplots(1, 2)
