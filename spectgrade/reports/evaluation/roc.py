@@ -55,6 +55,7 @@ def draw_roc(rocs: Sequence[Roc], metrics: Mapping[str, Any]) -> Figure:
         for axes, (kind, title) in zip(figure.subplots(1, 2), _PANELS.items(), strict=True):
             _draw_panel(axes, [roc for roc in rocs if roc.kind == kind], metrics["scale"])
             axes.set_title(title)
+            axes.set_anchor("N")  # Spare height goes to the legend, or that meets the notes.
         figure.suptitle(f"ROC curves for {what_was_scored(metrics)}", fontsize=12)
         key = "Markers: the grades given. Bands and brackets: 95% bootstrap intervals by patient."
         notes = [f"{key} {RESEARCH_USE}", *simulation_notices(metrics)]
