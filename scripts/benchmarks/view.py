@@ -7,6 +7,7 @@ import time
 
 import node
 import numpy as np
+import workbench
 from playwright.sync_api import Page, sync_playwright
 
 ROWS, REPEATS = 10_000, 15
@@ -27,6 +28,7 @@ def times(page: Page, link: str) -> dict[str, list[float]]:
     opening = [seconds(page, lambda: press("Enter"), has_rows)]
     opening += [seconds(page, page.reload, has_rows) for _ in range(REPEATS - 1)]
 
+    page.get_by_label("Search scans").fill("sim")  # The other rows are copies, with no files.
     page.locator("#rows td.scan a").first.click()
     page.wait_for_selector("#report figure svg")
     stepping = []
@@ -37,7 +39,7 @@ def times(page: Page, link: str) -> dict[str, list[float]]:
         is_drawn = f"{is_next} && document.querySelector('#report figure svg')"
         stepping.append(seconds(page, lambda: press("n"), is_drawn))
 
-    page.goto(page.url.rpartition("reports/")[0] + "align/copy-1.html")
+    press("a")
     has_followed = "document.querySelector('#panels:not(.behind) #ratios td')"
     page.wait_for_function(has_followed)
     moving = [seconds(page, lambda: press("ArrowUp"), has_followed) for _ in range(REPEATS)]
@@ -45,7 +47,9 @@ def times(page: Page, link: str) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    command = [sys.executable, "-m", "spectgrade", "view", node.filled(ROWS), "--no-browser"]
+    out, scans = node.filled(ROWS - REPEATS), sorted(workbench.test_cohort().glob("scans/*"))
+    workbench.timed("grade", "builtin", *scans[1 : REPEATS + 1], "--out", out, "--append")
+    command = [sys.executable, "-m", "spectgrade", "view", out, "--no-browser"]
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
         sync_playwright() as playwright,

@@ -41,7 +41,7 @@ _LEAST_NORMALS_WITH_THRESHOLDS = 2
 _FOLDS = 5
 
 _LEAST_NORMALS_TO_REFUSE = 4
-_SURELY_ABNORMAL, _SUSPECT, _USUAL_DOUBT = 0.9, 0.5, 0.2
+_SURELY_ABNORMAL, _SUSPECT, _USUAL_DOUBT = 0.9, 0.35, 0.2
 # Corrections for scatter and attenuation move the ratios by up to a half, and blur adds to that.
 _LARGEST_GAIN = 2.0
 _LOOKS_ABNORMAL = "The model finds it abnormal by its shape."
