@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
+import accuracy
 import workbench
 from workbench import WORK, released, timed
 
@@ -64,11 +65,13 @@ def repeated(measure) -> dict:
 
 
 def reports() -> dict:
-    scans = workbench.linked_scans(REPORTED)
+    """On ellipsoids, since the release refuses many real heads and then draws nothing."""
+    own = accuracy.cohorts(0)["ellipsoids"][1]
+    scans = workbench.subset("reported", (own, workbench.some_rows(own, [REPORTED // 4] * 4, 0)))
     plain, full = graded_by_both(scans), graded_by_both(scans, "--reports")
-    return {
-        name: {"seconds": (full[name]["seconds"] - plain[name]["seconds"]) / REPORTED}
-        for name in plain
+    return full | {
+        f"{name}, added to a scan": {"seconds": (full[name]["seconds"] - one["seconds"]) / REPORTED}
+        for name, one in plain.items()
     }
 
 

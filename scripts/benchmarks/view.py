@@ -55,7 +55,9 @@ def main() -> None:
         sync_playwright() as playwright,
     ):
         try:
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+                bypass_csp=True
+            )
             for name, all_seconds in times(page, server.stdout.readline().split()[-1]).items():
                 print(
                     f"{name}: median {np.median(all_seconds):.2f} s, {max(all_seconds):.2f} at most"

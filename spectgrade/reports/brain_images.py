@@ -63,7 +63,8 @@ class View:
         return np.moveaxis(volume, self.axis, -1)[::-1, ::-1, low : high + 1].swapaxes(0, 1)
 
     def picture(self, volume: np.ndarray) -> np.ndarray:
-        return self.slab(volume).mean(axis=2)
+        slab = self.slab(volume)
+        return slab.mean(axis=2) if slab.shape[2] > 1 else slab[..., 0].astype(np.float32)
 
     def outlines(self, regions: Iterable[np.ndarray]) -> list[np.ndarray]:
         """Trace regions as closed lines of (column, row) points."""
