@@ -18,7 +18,7 @@ from tests.helpers import fixed_binding_ratios, measure, on_grid, scans_of
 
 def test_the_folder_describes_itself_and_holds_no_pickle(model):
     manifest = json.loads((model / "model.json").read_text())
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert {"reference", "regions", "crop_x_mm"} <= set(manifest["config"]["preprocessing"])
     assert manifest["scale"] == ["normal", "mild", "moderate", "severe"]
     assert manifest["trained_on"] == "simulated"
@@ -34,7 +34,7 @@ def test_the_folder_describes_itself_and_holds_no_pickle(model):
         ("weights/fold-2.safetensors", lambda old: old[:-1] + bytes([old[-1] ^ 1]), "damaged"),
         ("model.json", lambda old: old.replace(b'"simulated"', b'"user data"'), "edited"),
         ("model.json", lambda old: old[:50], "damaged"),
-        ("model.json", lambda old: old.replace(b'_version": 2', b'_version": 99'), "Upgrade"),
+        ("model.json", lambda old: old.replace(b'_version": 3', b'_version": 99'), "Upgrade"),
     ],
 )
 def test_a_harmed_model_grades_nothing(model, cohort, tmp_path, name, harm, message):
@@ -61,7 +61,8 @@ def test_a_stored_format_1_model_gives_what_it_gave(left_lesion):
     assert (result.grade_low, result.grade, result.grade_high) == (1, 2, 3)
     assert result.z["putamen_left"] == pytest.approx(-5.585, abs=1e-3)
     assert (method.reference, method.regions) == ("cerebrum", "fixed")
-    assert load_config(folder / "config.toml", {"preprocessing.regions": "fixed"}) == stored
+    added_since = {"preprocessing.regions": "fixed", "ratios.weight": 0}
+    assert load_config(folder / "config.toml", added_since) == stored
 
 
 def test_a_saved_model_is_the_one_that_was_loaded(model, cohort, tmp_path):

@@ -52,7 +52,7 @@ def test_a_close_call_goes_to_review(graded, p_abnormal, grade, flags):
 
 
 def test_an_interval_over_the_whole_scale_goes_to_review(graded):
-    result = graded([0.25] * 4)
+    result = graded([0.15, 0.25, 0.3, 0.3])
     assert (result.grade_low, result.grade_high, result.flags) == (0, 3, ("wide_interval",))
 
 
