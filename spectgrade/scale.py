@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from spectgrade.decimals import parse_number
 from spectgrade.errors import SpectgradeError
@@ -55,6 +56,7 @@ class Scale:
         return ranks.get(_spelling(name))
 
 
+@lru_cache(1024)
 def _whole_number(text: str) -> int | None:
     number = parse_number(text)
     return int(number) if number.is_integer() else None

@@ -94,12 +94,12 @@ def _probabilities(record: Record, place: str, scale: Scale) -> list[float]:
             "List the grades' names with --scale."
         )
     cells = [record.cells[column] for column in expected]
-    values = np.array([_probability(cell) for cell in cells])
-    if not (values.min() >= 0 and abs(values.sum() - 1) <= _ROUNDING_PER_GRADE * len(scale)):
+    values = [_probability(cell) for cell in cells]
+    if not (min(values) >= 0 and abs(sum(values) - 1) <= _ROUNDING_PER_GRADE * len(scale)):
         raise SpectgradeError(
             f"{place}: expected probabilities from 0 to 1 that sum to 1; found {', '.join(cells)}."
         )
-    return values.tolist()
+    return values
 
 
 def _probability(cell: str) -> float:

@@ -63,8 +63,8 @@ def volume(shares: np.ndarray) -> np.ndarray:
     """
     below = [np.ones(shares.shape[1:])]
     for last in range(len(shares)):
-        ending_here, tied = np.zeros_like(below[0]), np.ones_like(below[0])
-        for first in range(last, -1, -1):
+        ending_here, tied = below[last] * shares[last], shares[last]
+        for first in reversed(range(last)):
             tied = tied * shares[first] / (last - first + 1)
             ending_here += below[first] * tied
         below.append(ending_here.cumsum(axis=1) - ending_here)

@@ -26,7 +26,11 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "spectgrade",
     "text.parse_math": False,  # A $ in a grade's name is not mathematics.
 }
-_WITHOUT_DATES: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_SAVING: dict[str, dict[str, Any]] = {
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "png": {"pil_kwargs": {"compress_level": 3}},  # Half the time, for a sixth more bytes.
+}
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -57,7 +61,5 @@ def render(figure: Figure, file_format: str, dpi: int = 200) -> bytes:
         "figure.constrained_layout.use": False,  # Or saving gives one to a figure without.
     }
     with house_style(), mpl.rc_context(style):
-        figure.savefig(
-            stream, format=file_format, dpi=dpi, metadata=_WITHOUT_DATES.get(file_format)
-        )
+        figure.savefig(stream, format=file_format, dpi=dpi, **_SAVING[file_format])
     return stream.getvalue()
