@@ -72,8 +72,14 @@ class _Export:
         return 0 < self.expected <= len(self.positions)
 
     @property
+    def came_whole(self) -> bool:
+        """Whether one sender brought just the stated slices, so that none is another export's."""
+        is_exact = self.expected == len(self.positions) == len(self.arrived)
+        return is_exact and len(set(self.arrived.values())) == 1 and not self.cut_off
+
+    @property
     def due(self) -> float:
-        if (self.closed and not self.senders) or self.expected == 1:
+        if ((self.closed or self.came_whole) and not self.senders) or self.expected == 1:
             quiet = 0.0
         elif not self.counted and (self.expected or self.senders or self.slow):
             quiet = PATIENCE_SECONDS

@@ -55,7 +55,9 @@ def seconds_until_ready(spool, clock):
     ("how", "seconds"),
     [
         ({"NumberOfFrames": 60, "ends": None}, 0),
+        ({"NumberOfSlices": 2}, 0),
         ({}, QUIET_SECONDS),
+        ({"NumberOfSlices": 2, "ends": "aborted"}, QUIET_SECONDS),
         ({"NumberOfSlices": 2, "ends": None}, QUIET_SECONDS),
         ({"NumberOfSlices": 3}, PATIENCE_SECONDS),
         ({"ends": None}, PATIENCE_SECONDS),
@@ -65,6 +67,12 @@ def seconds_until_ready(spool, clock):
 def test_the_wait_depends_on_what_is_known(database, clock, how, seconds):
     send(spool := Spool(database), 1, 2, **how)
     assert seconds_until_ready(spool, clock) == seconds
+
+
+def test_a_count_that_two_senders_reach_together_may_be_of_two_exports(database, clock):
+    send(spool := Spool(database), 1, NumberOfSlices=2)
+    send(spool, 2, NumberOfSlices=2)
+    assert seconds_until_ready(spool, clock) == QUIET_SECONDS
 
 
 def test_a_slice_that_arrives_during_grading_is_not_lost(database, clock):
