@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -23,6 +24,7 @@ Columns = Mapping[str, Sequence[str]]
 _HEADER_SEARCH_ROWS = 50
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>", *"-–—?."}
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
+_READER_BESIDE_A_BRACKET = re.compile(r"(?i)^(reader|rater|observer) *[(\[]|[(\[](reader|rater)")
 
 
 class MissingColumnsError(SpectgradeError):
@@ -78,10 +80,12 @@ def _sheet_from_header(table: Table, required: Columns) -> Sheet:
     found: list[Sheet] = []
     for sheet in read_sheets(table) if isinstance(table, Path) else [table]:
         for index, row in enumerate(sheet.rows[:_HEADER_SEARCH_ROWS]):
-            if all(_positions(row.cells, headings) for headings in required.values()):
+            header = _with_readers_apart(row.cells)
+            if all(_positions(header, headings) for headings in required.values()):
+                rows = [Row(row.number, header), *sheet.rows[index + 1 :]]
                 # A table of one column is the same with every delimiter.
-                if all(sheet.rows[index:] != other.rows for other in found):
-                    found.append(replace(sheet, rows=sheet.rows[index:]))
+                if all(rows != other.rows for other in found):
+                    found.append(replace(sheet, rows=rows))
                 break
         if sheet.rows:
             widest = max(widest, sheet.rows[0].cells, key=len)
@@ -101,6 +105,17 @@ def _sheet_from_header(table: Table, required: Columns) -> Sheet:
             "sheet, or hide the sheets that are not meant."
         )
     return found[0]
+
+
+def _with_readers_apart(header: list[str]) -> list[str]:
+    """Open the brackets where they alone tell readers apart: `Reader (AB)` and `Reader (CD)`."""
+    uses = Counter(map(heading_key, header))
+    return [
+        " ".join(re.findall(r"[^\s()\[\]]+", heading))
+        if uses[heading_key(heading)] > 1 and _READER_BESIDE_A_BRACKET.search(heading)
+        else heading
+        for heading in header
+    ]
 
 
 def _split_header(sheet: Sheet, required: Columns, fields: Columns) -> tuple[list[str], list[Row]]:

@@ -162,3 +162,14 @@ def test_a_headings_unit_counts(tmp_path):
     found = find_details(find_scans([tmp_path / "101.nii"]).scans, [], tmp_path / "t")
     technique = found.techniques["101.nii"]
     assert (found.ages["101.nii"], technique.activity_mbq, technique.delay_hours) == (65, 185, 3.5)
+
+
+@pytest.mark.parametrize(
+    "headings",
+    ["Reader (AB),Reader (CD)", "Rater [1],Rater [2]", "Grade (reader 1),Grade (reader 2)"],
+)
+def test_readers_may_be_named_in_brackets(tmp_path, headings):
+    (table := tmp_path / "labels.csv").write_text(f"scan,{headings}\na.nii,1,2\nb.nii,0,0\n")
+    first, _ = read_labels(table, Scale())
+    assert [rank for _, rank in first.votes] == [1, 2]
+    assert len({reader for reader, _ in first.votes}) == 2
