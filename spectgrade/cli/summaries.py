@@ -56,10 +56,9 @@ def show_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
 
 def _show_differences(metrics: Mapping[str, Any]) -> None:
     if len(metrics["graders"]) > 1:
-        echo(
-            f"Those figures are for {next(iter(metrics['graders']))}. Left out, since not every "
-            f"grader has them: {metrics['n_not_common']} scans. Differences:"
-        )
+        if metrics["n_not_common"]:
+            echo(f"Left out, since not every grader has them: {metrics['n_not_common']} scans.")
+        echo(f"Those figures are for '{next(iter(metrics['graders']))}'. Differences:")
     for row in metrics["differences"]:
         if row["metric"] in ("auc_abnormal", "amae"):
             echo(
