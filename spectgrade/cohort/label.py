@@ -235,7 +235,10 @@ def reader_columns(records: Sequence[Record], scale: Scale) -> dict[str, str]:
     for key, heading in headings.items():
         if heading in used or key in ("first reader", "truegrade"):  # An alias; the simulator's.
             continue
-        parts, cells = _COLUMN.fullmatch(key), list(filter(None, (one.get(key) for one in records)))
+        parts = _COLUMN.fullmatch(key)
+        # A formula with no value is an error only under a reader's heading.
+        readable = (one for one in records if parts or key not in one.uncalculated)
+        cells = list(filter(None, (one.get(key) for one in readable)))
         grades = sum(scale.rank_of_label(cell) is not None for cell in cells)
         holds_grades = bool(cells) and 2 * grades >= len(cells)
         is_remark = _NO_READINGS.search(key) or re.sub(r"(?<=\d)[a-z]+$", "", key) in columns

@@ -173,3 +173,16 @@ def test_readers_may_be_named_in_brackets(tmp_path, headings):
     first, _ = read_labels(table, Scale())
     assert [rank for _, rank in first.votes] == [1, 2]
     assert len({reader for reader, _ in first.votes}) == 2
+
+
+def test_only_a_readers_formula_needs_its_value(tmp_path):
+    def labels_beside(heading):
+        book = openpyxl.Workbook()
+        for row in (["scan", "grade", heading], ["a.nii", 0, "=1+1"], ["b.nii", 2, "=1+2"]):
+            book.active.append(row)
+        book.save(tmp_path / "labels.xlsx")
+        return read_labels(tmp_path / "labels.xlsx", Scale())
+
+    assert [label.rank for label in labels_beside("BMI")] == [0, 2]
+    with pytest.raises(spectgrade.SpectgradeError, match="the cell C2 has a formula"):
+        labels_beside("reader Smith")
