@@ -60,7 +60,7 @@ def test_abnormal_normals_are_named_and_kept_out(camera, commissioned, tmp_path,
         for model in (commissioned, tmp_path / "audited", tmp_path / "all")
     )
     assert audited == pytest.approx(clean, abs=0.05)
-    assert overruled > clean + 0.3
+    assert overruled > clean + 0.4
 
 
 @pytest.mark.usefixtures("quick_reports")
