@@ -39,9 +39,9 @@ def cohorts(seed: int) -> dict[str, tuple[Path, Path, Path | None]]:
 
 def grades(method: str, training: Path, test: Path, seed: int) -> dict[str, int]:
     """By scan. One that is refused has none."""
-    if method in baselines.ON_RATIOS:
+    if method == "logistic regression":
         known, new = (workbench.loaded(one, Preprocessing()) for one in (training, test))
-        (given,) = baselines.grades_from_ratios(method, known, [new])
+        given = baselines.grades_from_ratios(known, new)
         return dict(zip((scan.name for scan in new.scans), given, strict=True))
     if method == "release":
         model, out = workbench.released_training_run(seed, training)[0], workbench.WORK / "released"

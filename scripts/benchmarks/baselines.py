@@ -1,11 +1,11 @@
 """What the default model is measured against, other than networks."""
 
 import numpy as np
-from imblearn.pipeline import Pipeline
 from scoring import median_grade
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from spectgrade import ordinal_metrics
@@ -13,31 +13,26 @@ from spectgrade.cohort.cohort import Cohort
 from spectgrade.comparison.dataset import ratio_features
 from spectgrade.simulation.disease import Patient, draw_patients
 
-# Its steps and its search. It sees the grades balanced, as the default model does.
-ON_RATIOS = {
-    "logistic regression": (
-        [("fit", LogisticRegression(class_weight="balanced", max_iter=5000))],
-        {"fit__C": np.logspace(-2, 3, 6)},
-    ),
-}
 
+def regression(training: Cohort) -> GridSearchCV:
+    """Tuned by cross-validation inside the training cohort, on SBRs or on their logarithms.
 
-def fitted(name: str, training: Cohort) -> GridSearchCV:
-    """Tuned by cross-validation inside the training cohort, on SBRs or on their logarithms."""
+    It sees the grades balanced, as the default model does.
+    """
 
     def negative_amae(model: Pipeline, ratios: np.ndarray, true: np.ndarray) -> float:
         given = median_grade(model.predict_proba(ratios))
         return -ordinal_metrics(true, given, n_grades=4)["amae"]
 
-    steps, grid = ON_RATIOS[name]
-    pipeline = Pipeline([("warp", FunctionTransformer()), ("scale", StandardScaler()), *steps])
-    search = GridSearchCV(pipeline, grid | {"warp__func": [np.expm1, None]}, scoring=negative_amae)
+    fit = LogisticRegression(class_weight="balanced", max_iter=5000)
+    steps = [("warp", FunctionTransformer()), ("scale", StandardScaler()), ("fit", fit)]
+    grid = {"fit__C": np.logspace(-2, 3, 6), "warp__func": [np.expm1, None]}
+    search = GridSearchCV(Pipeline(steps), grid, scoring=negative_amae)
     return search.fit(ratio_features(training), training.ranks)
 
 
-def grades_from_ratios(name: str, training: Cohort, tests: list[Cohort]) -> list[list[int]]:
-    search = fitted(name, training)
-    return [median_grade(search.predict_proba(ratio_features(test))).tolist() for test in tests]
+def grades_from_ratios(training: Cohort, test: Cohort) -> list[int]:
+    return median_grade(regression(training).predict_proba(ratio_features(test))).tolist()
 
 
 def grades_from_true_binding(test_mix: list[int], test_seed: int) -> list[int]:

@@ -30,9 +30,7 @@ def graders() -> dict[str, pd.DataFrame]:
         for folder in (workbench.training_cohort(), workbench.test_cohort())
     )
     network = workbench.results(workbench.model(), workbench.test_cohort())
-    p = baselines.fitted("logistic regression", training).predict_proba(
-        baselines.ratio_features(test)
-    )
+    p = baselines.regression(training).predict_proba(baselines.ratio_features(test))
     regression = pd.DataFrame(p, columns=[f"p_{rank}" for rank in range(4)])
     regression = regression.assign(
         scan=network.scan, grade=baselines.median_grade(p), trained_on="simulated"

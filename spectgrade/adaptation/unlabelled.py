@@ -91,10 +91,10 @@ class UnlabelledAdaptation:
     def _profile(self, scans: Sequence[Scan]) -> tuple[SiteProfile, float]:
         gains, normal_share = mixture_gains(self.model, scans)
         general = self.model.manifest.training_range
-        kept = {"thresholds": earlier_thresholds(self.model.manifest, self.site)}
+        thresholds = earlier_thresholds(self.model.manifest, self.site)
         profile = SiteProfile.fit(self.site, scans, gains, general)
-        profile = profile.model_copy(update={"gain_margin": ADAPTED_MARGIN})
-        return profile.model_copy(update=kept), normal_share
+        adapted = {"gain_margin": ADAPTED_MARGIN, "thresholds": thresholds}
+        return profile.model_copy(update=adapted), normal_share
 
     def _cross_validated(self) -> list[ScanResult]:
         results = []

@@ -238,8 +238,10 @@ def with_files_found(
 
     Returns the usable rows, and those whose file is not among the scans that `digests` lists.
     """
+    if not any(label.content for label in labels):
+        return list(labels), []  # Without reading every file for its digest.
     scans_with: dict[str, list[str]] = defaultdict(list)
-    for scan, digest in digests().items() if any(label.content for label in labels) else ():
+    for scan, digest in digests().items():
         scans_with[digest].append(scan)
     found, lost = [], []
     for label in labels:

@@ -126,10 +126,12 @@ def next_version(
     is_same = before.grade == result.grade and _same_outcome(before, result)
     if is_same and not changes:
         return replace(version, basis=keys, seed=version.seed or seed)
-    if is_same and changes == [_CHANGES["names"]]:  # New objects, of what has been read already.
-        return version.reissued(keys, seed, changes[0] if before.sbr or version.objects else "")
     why = " and ".join(changes) or "the scan now gives another result"
-    return version.followed_by(keys, seed, why if before.sbr or version.objects else "")
+    if not (before.sbr or version.objects):
+        why = ""
+    if is_same and changes == [_CHANGES["names"]]:  # New objects, of what has been read already.
+        return version.reissued(keys, seed, why)
+    return version.followed_by(keys, seed, why)
 
 
 def same_ratios(first: Mapping[str, float], second: Mapping[str, float]) -> bool:

@@ -55,11 +55,10 @@ def load(sitting: Sitting, content: bytes) -> Outcome:
             one, place = listed[name], f"{labels[-1].place}, {name}"
             labels.sort(key=lambda label: label.read_at)
             readings = [_reading(label, one, scale, sitting.reader) for label in labels]
-            grades, here = {reading.grade for reading in readings}, latest(known[one.id]).get(voice)
+            grades, stored = {reading.grade for reading in readings}, known[one.id]
+            here = latest(stored).get(voice)
             # To say whether a row matches would tell a blinded reader another's grade.
-            is_hidden = not sitting.may_see(one, known[one.id]) and here != sitting.own(
-                known[one.id]
-            )
+            is_hidden = not sitting.may_see(one, stored) and here != sitting.own(stored)
             if len(grades) > 1 and not all(label.read_at for label in labels):
                 outcome.problems.append(f"{place}: one reader's rows disagree.")
             elif here and (here.grade == readings[-1].grade or is_hidden):
